@@ -1,0 +1,93 @@
+# make            the library and the command
+# make demo       profile an example, or without a GPU show a real recording
+# make test       every test that needs no GPU, plain and under ASan, UBSan and TSan
+# make test-gpu   the tests on a real GPU
+# make bench      accuracy and cost on a real GPU
+# make lint       clang-format, clang-tidy, ruff and mypy; make format rewrites
+
+BUILD ?= build
+DEPS ?= build/deps
+PYTHON ?= python3
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc) nvcc)
+CFLAGS ?= -O2 -g
+SONAME := libgpuprof.so.0
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory -j$(shell nproc)
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all demo clean
+
+all: $(BUILD)/lib/libgpuprof.so $(BUILD)/bin/gpuprof
+
+ifneq ($(MAKECMDGOALS),clean)
+include $(DEPS)/build.mk
+endif
+
+$(DEPS)/%.mk: libinject/deps.sh
+	@mkdir -p $(@D)
+	@CC="$(CC)" PYTHON="$(PYTHON)" flock $(@D) libinject/deps.sh $(@D) $* > $@
+
+# Tables leave trailing fields zero, and callbacks have parameters that they do not need.
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-missing-field-initializers -Wno-unused-parameter $(WERROR)
+SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+DEFINES = -std=gnu11 -D_GNU_SOURCE -DGPUPROF_SONAME='"$(SONAME)"' -Iinclude -iquote libinject \
+	-isystem libinject/cuda/shim $(FETCHED_INCLUDES) $(CUDA_INCLUDES)
+COMPILE = $(CC) $(DEFINES) $(WARNINGS) $(SANITIZER) $(CPPFLAGS) $(CFLAGS) -pthread -fPIC -MMD -MP
+LINK = $(CC) $(SANITIZER) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,-z,relro,-z,now
+LIBRARIES = $(YAML_LIBRARY) $(IBERTY_LIBRARY) -ldl -lm
+
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1:%=libinject/%/*.c)))
+CORE_OBJECTS := $(call objects_of,base config record analysis report cuda capture counters)
+LIBRARY_OBJECTS := $(call objects_of,inject)
+COMMAND_OBJECTS := $(call objects_of,cli)
+
+$(BUILD)/obj/libinject/%.o: libinject/%.c
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(COMPILE) -fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections -c $< -o $@
+
+# An archive, so that the library and the command each take only what they use.
+$(BUILD)/obj/core.a: $(CORE_OBJECTS)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+# nodelete: NVTX closes a tool that lacks an extension, and our threads outlive any dlclose.
+$(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS) $(BUILD)/obj/core.a libinject/inject/exports.map
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=libinject/inject/exports.map \
+		-Wl,--exclude-libs,ALL,-Bsymbolic,-z,nodelete,-z,defs,--as-needed \
+		$(filter %.o %.a,$^) $(LIBRARIES) -o $@
+
+$(BUILD)/lib/libgpuprof.so: $(BUILD)/lib/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+$(BUILD)/bin/gpuprof: $(COMMAND_OBJECTS) $(BUILD)/obj/core.a
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) $^ $(LIBRARIES) -o $@
+
+# A CUPTI that was fetched is in no place where gpuprof would look.
+WITH_CUPTI = $(if $(CUPTI_WAS_FETCHED),GPUPROF_CUPTI=$(abspath $(CUPTI_LIBRARY)))
+
+demo: all $(BUILD)/examples/demo
+	@if $(BUILD)/examples/demo --check; then \
+		$(WITH_CUPTI) $(BUILD)/bin/gpuprof run -o $(BUILD)/demo-out -- $(BUILD)/examples/demo; \
+	else \
+		echo "There is no GPU here, so this is the report of the demo as recorded on an H100:"; \
+		echo; $(BUILD)/bin/gpuprof report examples/recording; \
+	fi
+
+# The demo needs no nvcc: its kernels are PTX, which the driver compiles.
+$(BUILD)/examples/demo: examples/demo.c
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(COMPILE) $< -ldl -o $@
+
+clean:
+	rm -rf $(BUILD)
+
+include test/test.mk
+
+-include $(shell find $(BUILD)/obj $(BUILD)/test $(BUILD)/examples -name '*.d' 2>/dev/null)

@@ -1,0 +1,303 @@
+#include "analysis/aggregator.h"
+
+#include "analysis/launches.h"
+#include "analysis/snapshot.h"
+
+static void range_add_instance(struct profile *profile, struct profile_range *range,
+                               const struct instance *instance) {
+    const struct instance_totals *totals = &instance->totals;
+    range->count++;
+    range->borrowed_ns += totals->borrowed_ns;
+    range->disturbed_count += instance->disturbed;
+    range->unfinished_count += instance->unfinished;
+    if (instance->disturbed)
+        return;
+    if (!instance->unfinished) {
+        uint64_t wall_ns =
+            subtract_or_zero(instance->end_ns - instance->start_ns, instance->stalled_ns);
+        profile_check(profile, sketch_add(&range->wall, wall_ns));
+        if (!totals->has_untimed)
+            profile_check(profile, sketch_add(&range->gpu, totals->kernel_ns));
+    }
+    if (totals->has_untimed || totals->has_gap)
+        return;
+    for (const struct instance_span *span = &totals->span; span && span->last_ns; span = span->next) {
+        range->busy_ns += span->busy_ns;
+        profile_check(profile, sketch_add(&range->span, span->last_ns - span->first_ns));
+    }
+}
+
+static void instance_finished(void *context, struct instance *instance) {
+    struct aggregator *aggregator = context;
+    struct profile *profile = &aggregator->profile;
+    if (instance->selected && !instance->recursive) {
+        uint32_t row = launches_range_of(aggregator, instance);
+        bool folded = instance->parent && instance->parent->selected &&
+                      instance->parent->totals.range == row + 1;
+        if (row != PROFILE_NONE && !folded)
+            range_add_instance(profile, &profile->ranges.items[row], instance);
+    }
+    for (struct instance_span *span = instance->totals.span.next, *next; span; span = next) {
+        next = span->next;
+        free(span);
+    }
+}
+
+void aggregator_init(struct aggregator *aggregator, const struct selection *selection) {
+    *aggregator = (struct aggregator){
+        .selection = selection,
+        .defined = {MAP_OF(uint32_t), MAP_OF(uint32_t), MAP_OF(uint32_t),
+                    MAP_OF(struct event_queue), MAP_OF(uint32_t)},
+    };
+    profile_init(&aggregator->profile);
+    profile_add_process(&aggregator->profile);
+    attribution_init(&aggregator->attribution, selection, &aggregator->profile.strings);
+    aggregator->attribution.finished = instance_finished;
+    aggregator->attribution.context = aggregator;
+    timeline_init(&aggregator->timeline, &aggregator->profile, &aggregator->attribution);
+    launches_init(aggregator);
+}
+
+static void define(struct aggregator *aggregator, struct map *definitions, uint32_t id,
+                   const void *value) {
+    void *slot = map_insert(definitions, id);
+    if (slot)
+        memcpy(slot, value, definitions->value_size);
+    profile_check(&aggregator->profile, slot);
+}
+
+static void accept_metric_set(struct aggregator *aggregator, struct event_metric_set set) {
+    struct metric_entry entries[METRIC_SET_MAX];
+    for (uint32_t i = 0; i < set.count; i++)
+        entries[i] = (struct metric_entry){defined_string(aggregator, set.entries[i].name),
+                                           set.entries[i].role, set.entries[i].requested};
+    set.entries = entries;
+    uint32_t row = profile_metric_set(&aggregator->profile, &set);
+    define(aggregator, &aggregator->defined.sets, set.id, &row);
+}
+
+static void accept_device(struct aggregator *aggregator, struct event_device facts) {
+    struct timeline_device *device = timeline_device(&aggregator->timeline, facts.id);
+    facts.name = defined_string(aggregator, facts.name);
+    facts.uuid = defined_string(aggregator, facts.uuid);
+    if (device)
+        device->totals->facts = facts;
+}
+
+static void accept_definition(struct aggregator *aggregator, const struct event *event) {
+    struct profile *profile = &aggregator->profile;
+    if (event->type == EVENT_INFO) {
+        struct profile_fact fact = {
+            .key = profile_string(profile, event->info.key.data, event->info.key.size)};
+        fact.value = profile_string(profile, event->info.value.data, event->info.value.size);
+        profile_check(profile, vector_push(&profile->processes.items->facts, fact));
+    } else if (event->type == EVENT_STRING) {
+        uint32_t id = profile_string(profile, event->string.text.data, event->string.text.size);
+        define(aggregator, &aggregator->defined.strings, event->string.id, &id);
+    } else if (event->type == EVENT_THREAD) {
+        const char *name = profile_text(profile, defined_string(aggregator, event->thread_info.name));
+        profile_check(profile, attribution_name_thread(&aggregator->attribution, event->thread, name,
+                                                       event->thread_info.is_main));
+    } else if (event->type == EVENT_SHAPE) {
+        struct kernel_shape shape = event->shape.shape;
+        shape.symbol = defined_string(aggregator, shape.symbol);
+        uint32_t row = profile_shape(profile, &shape);
+        define(aggregator, &aggregator->defined.shapes, event->shape.id, &row);
+    } else if (event->type == EVENT_QUEUE) {
+        define(aggregator, &aggregator->defined.queues, event->queue.id, &event->queue);
+    } else if (event->type == EVENT_METRIC_SET) {
+        accept_metric_set(aggregator, event->metric_set);
+    } else if (event->type == EVENT_DEVICE) {
+        accept_device(aggregator, event->device);
+    }
+}
+
+static void accept_opening(struct aggregator *aggregator, const struct event *event) {
+    struct attribution *attribution = &aggregator->attribution;
+    uint32_t domain = defined_string(aggregator, event->range.domain);
+    uint32_t name = defined_string(aggregator, event->range.name);
+    if (aggregator->selection->include.expressions.count)
+        profile_saw_range(&aggregator->profile, domain, name);
+    profile_check(&aggregator->profile,
+                  event->type == EVENT_PUSH
+                      ? attribution_push(attribution, event->thread, domain, name, event->time_ns)
+                      : attribution_start(attribution, event->thread, domain, name, event->range.id,
+                                          event->time_ns));
+}
+
+static void accept_stall(struct aggregator *aggregator, const struct event *event) {
+    if (event->stall.disturbs) {
+        attribution_disturb(&aggregator->attribution);
+        return;
+    }
+    struct scope *scope = attribution_scope(&aggregator->attribution, event->thread);
+    for (size_t i = 0; scope && i < scope->count; i++) {
+        struct instance *instance = scope->instances[i];
+        instance->stalled_ns += event->stall.duration_ns;
+        instance->totals.has_gap |= instance->launch_count > 0;
+    }
+}
+
+static void accept_sample(struct aggregator *aggregator, const struct event *event) {
+    const struct event_values *sample = &event->values;
+    uint32_t set = defined_as(&aggregator->defined.sets, sample->set, PROFILE_NONE);
+    if (set != PROFILE_NONE &&
+        sample->values.size ==
+            aggregator->profile.metric_sets.items[set].entries.count * sizeof(double))
+        timeline_add_sample(&aggregator->timeline, sample->device, set, event->time_ns,
+                            event->time_ns + sample->duration_ns, sample->values.data);
+}
+
+static void accept_clocks(struct aggregator *aggregator, const struct event_clocks *clocks) {
+    struct timeline_device *device = timeline_device(&aggregator->timeline, clocks->device);
+    if (!device)
+        return;
+    profile_check(&aggregator->profile, sketch_add(&device->totals->sm_mhz, clocks->sm_mhz));
+    device->totals->memory_mhz = clocks->memory_mhz;
+    device->totals->throttle_reasons |= clocks->throttle_reasons;
+}
+
+static void accept_other(struct aggregator *aggregator, const struct event *event) {
+    struct profile *profile = &aggregator->profile;
+    switch (event->type) {
+    case EVENT_THREAD_RESET:
+        attribution_reset_thread(&aggregator->attribution, event->thread, event->time_ns);
+        break;
+    case EVENT_SAMPLE:
+        accept_sample(aggregator, event);
+        break;
+    case EVENT_STALL:
+        accept_stall(aggregator, event);
+        break;
+    case EVENT_CLOCKS:
+        accept_clocks(aggregator, &event->clocks);
+        break;
+    case EVENT_WINDOW: /* a range that straddles the window's edge is only partly known */
+        attribution_disturb(&aggregator->attribution);
+        break;
+    case EVENT_WATERMARK:
+        launches_retire(aggregator, event->watermark.launch);
+        timeline_advance(&aggregator->timeline, event->time_ns);
+        attribution_drop_caches(&aggregator->attribution);
+        break;
+    case EVENT_LOSS:
+        if (event->loss.kind < LOSS_KIND_COUNT)
+            profile->processes.items->lost[event->loss.kind] += event->loss.count;
+        break;
+    case EVENT_WARNING:
+        profile_add_warning(profile, profile_string(profile, event->bytes.data, event->bytes.size), true);
+        break;
+    case EVENT_FINISH:
+        aggregator->finished_cleanly = true;
+        break;
+    default:
+        accept_definition(aggregator, event);
+    }
+}
+
+int aggregator_accept(void *context, const struct event *event) {
+    struct aggregator *aggregator = context;
+    if (aggregator->profile.failed)
+        return -ENOMEM;
+    if (event->thread && event->time_ns) {
+        struct profile_process *process = aggregator->profile.processes.items;
+        process->first_ns = process->first_ns ? process->first_ns : event->time_ns;
+        process->last_ns = MAX(process->last_ns, event->time_ns);
+    }
+    switch (event->type) {
+    case EVENT_PUSH:
+    case EVENT_START:
+        accept_opening(aggregator, event);
+        break;
+    case EVENT_POP:
+        attribution_pop(&aggregator->attribution, event->thread,
+                        defined_string(aggregator, event->range.domain), event->time_ns);
+        break;
+    case EVENT_END:
+        attribution_end(&aggregator->attribution, event->range.id, event->time_ns);
+        break;
+    case EVENT_CALL:
+    case EVENT_MARK:
+    case EVENT_KERNEL:
+    case EVENT_COPY:
+    case EVENT_MEMSET:
+    case EVENT_MEMORY:
+    case EVENT_COUNTERS:
+        launches_accept(aggregator, event);
+        break;
+    default:
+        accept_other(aggregator, event);
+    }
+    return aggregator->profile.failed ? -ENOMEM : 0;
+}
+
+static void note_selection(struct aggregator *aggregator) {
+    aggregator->profile.matched_filters = aggregator->attribution.matched_filters;
+    aggregator->profile.warmup_instances = aggregator->attribution.warmup_instances;
+    aggregator->profile.kept_instances = aggregator->attribution.kept_instances;
+}
+
+static void warn_about_gaps(struct aggregator *aggregator) {
+    struct profile *profile = &aggregator->profile;
+    if (aggregator->attribution.ignored_ranges)
+        profile_warn(profile,
+                     "%lu ranges were ignored: the limits are %d nested, and %d start/end ranges "
+                     "open at once. Is a pop or an end missing?",
+                     aggregator->attribution.ignored_ranges, ATTRIBUTION_MAX_DEPTH,
+                     ATTRIBUTION_MAX_STARTED);
+    if (aggregator->attribution.unmatched_ends)
+        profile_warn(profile, "%lu NVTX pops or ends matched no open range",
+                     aggregator->attribution.unmatched_ends);
+    if (aggregator->orphan_kernels)
+        profile_warn(profile, "%lu kernels have no known launch, and count as outside any range",
+                     aggregator->orphan_kernels);
+    if (aggregator->unreported_graphs)
+        profile_warn(profile,
+                     "CUPTI reported no work for %lu graph launches, so any kernels in them are "
+                     "not counted",
+                     aggregator->unreported_graphs);
+    if (aggregator->timeline.foreign_bursts)
+        profile_warn(profile,
+                     "another process or context used the GPU during %lu bursts of samples, which "
+                     "were discarded; kernel times may include its turns",
+                     aggregator->timeline.foreign_bursts);
+    if (aggregator->timeline.overflowed)
+        profile_warn(profile, "a kernel outlasted %d others, so busy shares are lower bounds",
+                     TIMELINE_MAX_WAITING);
+}
+
+void aggregator_finish(struct aggregator *aggregator) {
+    struct profile_process *process = aggregator->profile.processes.items;
+    aggregator->oldest_launch = 0;
+    launches_retire(aggregator, UINT64_MAX);
+    timeline_advance(&aggregator->timeline, UINT64_MAX);
+    attribution_close_all(&aggregator->attribution, process ? process->last_ns : 0);
+    note_selection(aggregator);
+    warn_about_gaps(aggregator);
+    if (process)
+        process->complete = aggregator->finished_cleanly && !process->lost[LOSS_GPU_RECORDS] &&
+                            !process->lost[LOSS_HOST_EVENTS] && !process->lost[LOSS_TRACING];
+}
+
+int aggregator_snapshot(struct aggregator *aggregator, struct buffer *out) {
+    if (aggregator->profile.failed)
+        return -ENOMEM;
+    note_selection(aggregator);
+    launches_count_pending(aggregator, false);
+    snapshot_encode(&aggregator->profile, out);
+    launches_count_pending(aggregator, true);
+    return out->failed || aggregator->profile.failed ? -ENOMEM : 0;
+}
+
+void aggregator_free(struct aggregator *aggregator) {
+    timeline_free(&aggregator->timeline);
+    attribution_free(&aggregator->attribution);
+    map_free(&aggregator->launches);
+    map_free(&aggregator->defined.strings);
+    map_free(&aggregator->defined.shapes);
+    map_free(&aggregator->defined.sets);
+    map_free(&aggregator->defined.queues);
+    map_free(&aggregator->defined.kernel_verdicts);
+    vector_free(&aggregator->group_scratch);
+    profile_free(&aggregator->profile);
+}

@@ -1,0 +1,133 @@
+/* Follows the NVTX ranges of every thread, and says which ones a launch belongs to and whether the
+ * filters select it. Analysis runs one over the event stream; the range profiler runs another on
+ * the program's threads, so both reach the same verdict. One thread at a time. */
+#pragma once
+
+#include "base/map.h"
+#include "base/string_table.h"
+#include "config/selection.h"
+
+#define ATTRIBUTION_MAX_DEPTH 256
+#define ATTRIBUTION_MAX_STARTED 1024
+
+/* The GPU work of an instance on one device. */
+struct instance_span {
+    struct instance_span *next;
+    uint32_t device;
+    uint64_t first_ns;
+    uint64_t last_ns;
+    uint64_t busy_ns;
+};
+
+/* What analysis gathers on an instance. Starts as zero. */
+struct instance_totals {
+    uint32_t range; /* the row's index plus one */
+    bool has_untimed;
+    bool has_gap; /* gpuprof held up a launch, so the span includes idle time of its making */
+    uint64_t kernel_ns;
+    uint64_t borrowed_ns;
+    struct instance_span span;
+};
+
+/* One opening of a range. It lives until it has closed and nothing refers to it. */
+struct instance {
+    struct instance *parent; /* on the push/pop stack; for autograd, maybe another thread's */
+    uint32_t references;
+    uint32_t thread;
+    uint32_t domain;
+    uint32_t name;
+    uint32_t depth;
+    bool is_start_end;
+    bool selected;
+    bool warmup;    /* is a warm-up instance, and all inside it is left out */
+    bool recursive; /* directly inside a selected instance of the same name, which counts for it */
+    bool closed;
+    bool disturbed;
+    bool unfinished;
+    uint64_t path_hash;
+    uint64_t id;     /* start/end only */
+    uint64_t serial; /* counts up as ranges open */
+    uint64_t disturbances_before;
+    uint64_t launch_count; /* for the owner to use */
+    uint64_t start_ns;
+    uint64_t end_ns;
+    uint64_t stalled_ns;
+    struct instance_totals totals;
+};
+
+/* The ranges that were open for a thread at one moment. */
+struct scope {
+    uint32_t references;
+    uint32_t thread;
+    bool selected;
+    uint32_t group; /* for the owner to use; starts as zero */
+    uint64_t hash;  /* the same whenever the same paths are open */
+    size_t count;
+    struct instance *instances[]; /* the selected ones */
+};
+
+struct attribution_thread;
+
+struct attribution {
+    const struct selection *selection;
+    const struct string_table *strings;
+    /* Called for each instance as it dies, children first. May be NULL. */
+    void (*finished)(void *context, struct instance *instance);
+    void *context;
+
+    uint64_t matched_filters; /* a bit for each `ranges` filter that ever matched */
+    uint64_t warmup_instances;
+    uint64_t kept_instances; /* those after the warm-up */
+    uint64_t ignored_ranges; /* past the limits above */
+    uint64_t unmatched_ends;
+
+    struct map threads;
+    struct attribution_thread *main_thread;
+    struct attribution_thread *lenders; /* threads with ranges of their own open */
+    VECTOR(struct instance *) started;
+    VECTOR(struct instance *) leaves;
+    VECTOR(struct open_range) open_ranges;
+    struct map verdicts;
+    struct map warmup_counts;
+    struct instance *spare;
+    uint64_t serial;
+    uint64_t version;
+    uint64_t disturbances;
+};
+
+/* Both tables must outlive the attribution. Names are ids in `strings`. */
+void attribution_init(struct attribution *attribution, const struct selection *selection,
+                      const struct string_table *strings);
+
+/* Functions that return bool or a pointer fail only when memory runs out. */
+bool attribution_name_thread(struct attribution *attribution, uint32_t thread, const char *name,
+                             bool is_main);
+bool attribution_push(struct attribution *attribution, uint32_t thread, uint32_t domain,
+                      uint32_t name, uint64_t time_ns);
+void attribution_pop(struct attribution *attribution, uint32_t thread, uint32_t domain,
+                     uint64_t time_ns);
+bool attribution_start(struct attribution *attribution, uint32_t thread, uint32_t domain,
+                       uint32_t name, uint64_t id, uint64_t time_ns);
+void attribution_end(struct attribution *attribution, uint64_t id, uint64_t time_ns);
+
+/* Forgets a thread, and closes its push/pop ranges as unfinished. */
+void attribution_reset_thread(struct attribution *attribution, uint32_t thread, uint64_t time_ns);
+
+/* Marks every range that is open now as disturbed. */
+static inline void attribution_disturb(struct attribution *attribution) {
+    attribution->disturbances++;
+}
+
+/* The thread's scope now. Valid until the next call; add a reference to keep it longer. */
+struct scope *attribution_scope(struct attribution *attribution, uint32_t thread);
+void attribution_release(struct attribution *attribution, struct scope *scope);
+void attribution_release_instance(struct attribution *attribution, struct instance *instance);
+
+/* Lets go of cached scopes, so that closed instances can finish. */
+void attribution_drop_caches(struct attribution *attribution);
+
+/* Closes everything as unfinished. */
+void attribution_close_all(struct attribution *attribution, uint64_t time_ns);
+
+/* Follows attribution_close_all, once the owner has released its scopes. */
+void attribution_free(struct attribution *attribution);

@@ -1,0 +1,361 @@
+#include "analysis/launches.h"
+
+#include "analysis/measurement.h"
+
+/* A launch that may get more events. */
+struct launch {
+    struct scope *scope;
+    uint32_t symbol;
+    uint32_t shape; /* once a measured kernel's record has come; else PROFILE_NONE */
+    uint8_t kind;
+    bool measured;
+    bool has_work;
+    bool has_counters;
+    uint32_t set;
+    double *values; /* counters that came before the record */
+};
+
+void launches_init(struct aggregator *aggregator) {
+    aggregator->launches = MAP_OF(struct launch);
+}
+
+uint32_t launches_range_of(struct aggregator *aggregator, struct instance *instance) {
+    struct instance *path[ATTRIBUTION_MAX_DEPTH];
+    size_t depth = 0;
+    for (struct instance *next = instance; next && !next->totals.range; next = next->parent)
+        path[depth++] = next;
+    while (depth--) {
+        struct instance *next = path[depth];
+        uint32_t row = next->parent ? next->parent->totals.range - 1 : PROFILE_NONE;
+        if (!next->parent || next->parent->name != next->name) /* recursion shares a row */
+            row = profile_range(&aggregator->profile, row, next->domain, next->name,
+                                next->is_start_end);
+        next->totals.range = row + 1;
+    }
+    return instance->totals.range - 1;
+}
+
+static uint32_t group_of(struct aggregator *aggregator, struct scope *scope) {
+    if (!scope || !scope->count || scope->group)
+        return scope ? scope->group : 0;
+    if (!profile_check(&aggregator->profile,
+                       vector_reserve(&aggregator->group_scratch, scope->count)))
+        return PROFILE_NONE;
+    uint32_t *rows = aggregator->group_scratch.items;
+    for (size_t i = 0; i < scope->count; i++)
+        rows[i] = launches_range_of(aggregator, scope->instances[i]);
+    scope->group = profile_group(&aggregator->profile, rows, scope->count);
+    return scope->group;
+}
+
+/* Work without a known launch is outside every range. */
+static bool is_selected(const struct aggregator *aggregator, const struct scope *scope) {
+    return scope ? scope->selected : !aggregator->selection->include.expressions.count;
+}
+
+static bool kernel_is_selected(struct aggregator *aggregator, uint32_t symbol) {
+    enum { UNKNOWN, SELECTED, REFUSED };
+    if (!aggregator->selection->kernels.compiled)
+        return true;
+    uint32_t *verdict = map_insert(&aggregator->defined.kernel_verdicts, symbol);
+    if (!verdict)
+        return profile_check(&aggregator->profile, false);
+    if (*verdict == UNKNOWN) {
+        const char *text = profile_text(&aggregator->profile, symbol);
+        *verdict = selection_has_kernel(aggregator->selection, text) ? SELECTED : REFUSED;
+        if (*verdict == REFUSED)
+            profile_saw_symbol(&aggregator->profile, symbol);
+    }
+    return *verdict == SELECTED;
+}
+
+/* The cell that counts this kernel, or PROFILE_NONE if the filters leave it out. */
+static uint32_t cell_of(struct aggregator *aggregator, struct scope *scope, uint32_t shape) {
+    struct profile *profile = &aggregator->profile;
+    if (shape == PROFILE_NONE || !is_selected(aggregator, scope) ||
+        !kernel_is_selected(aggregator, profile->shapes.items[shape].shape.symbol))
+        return PROFILE_NONE;
+    return profile_cell(profile, group_of(aggregator, scope), shape);
+}
+
+/* The shape of a kernel of which only the name is known. */
+static uint32_t bare_shape(struct aggregator *aggregator, uint32_t symbol) {
+    return profile_shape(&aggregator->profile, &(struct kernel_shape){.symbol = symbol});
+}
+
+static void tally_add(struct aggregator *aggregator, struct scope *scope, uint32_t kind,
+                      uint32_t key, uint64_t bytes, uint64_t time_ns) {
+    struct profile_tally *tally =
+        is_selected(aggregator, scope)
+            ? profile_tally(&aggregator->profile, group_of(aggregator, scope), kind, key)
+            : NULL;
+    if (!tally)
+        return;
+    bool untimed = kind <= TALLY_MEMSET && !time_ns;
+    tally->count++;
+    tally->untimed_count += untimed;
+    tally->bytes += untimed ? 0 : bytes;
+    tally->time_ns += time_ns;
+}
+
+static void scope_mark_untimed(struct scope *scope) {
+    for (size_t i = 0; scope && i < scope->count; i++)
+        scope->instances[i]->totals.has_untimed = true;
+}
+
+/* Counts a kernel, and returns its cell. A duration of 0 means untimed. */
+static uint32_t kernel_count(struct aggregator *aggregator, struct scope *scope, uint32_t shape,
+                             uint64_t duration_ns) {
+    struct profile *profile = &aggregator->profile;
+    uint32_t row = cell_of(aggregator, scope, shape);
+    if (row == PROFILE_NONE) {
+        profile->unselected_kernels++;
+        return row;
+    }
+    profile->processes.items->kernel_count++;
+    profile->processes.items->gpu_time_ns += duration_ns;
+    if (!duration_ns) {
+        profile->cells.items[row].untimed_count++;
+        scope_mark_untimed(scope);
+        return row;
+    }
+    profile_check(profile, sketch_add(&profile->cells.items[row].traced, duration_ns));
+    for (size_t i = 0; scope && i < scope->count; i++) {
+        struct instance *instance = scope->instances[i];
+        instance->totals.kernel_ns += duration_ns;
+        if (instance->thread != scope->thread && !instance->is_start_end)
+            instance->totals.borrowed_ns += duration_ns;
+    }
+    return row;
+}
+
+static void measured_kernel_count(struct aggregator *aggregator, const struct launch *launch) {
+    struct profile *profile = &aggregator->profile;
+    uint32_t shape = launch->has_work ? launch->shape : bare_shape(aggregator, launch->symbol);
+    uint32_t row = cell_of(aggregator, launch->scope, shape);
+    if (row == PROFILE_NONE) {
+        profile->unselected_kernels++;
+        return;
+    }
+    profile->processes.items->kernel_count++;
+    profile->cells.items[row].disturbed_count++;
+    if (!launch->values)
+        return;
+    const struct profile_metric_set *set = &profile->metric_sets.items[launch->set];
+    double duration_ns = 0;
+    for (size_t i = 0; i < set->entries.count; i++)
+        if (set->entries.items[i].role == ROLE_DURATION)
+            duration_ns = launch->values[i];
+    if (!(duration_ns >= 1 && duration_ns < 1e15))
+        return;
+    for (size_t i = 0; i < set->entries.count; i++)
+        if (metric_is_count(profile_text(profile, set->entries.items[i].name)))
+            launch->values[i] /= duration_ns;
+    profile->processes.items->gpu_time_ns += (uint64_t)duration_ns;
+    profile_check(profile, sketch_add(&profile->cells.items[row].counter_timed, (uint64_t)duration_ns));
+    struct measurement measurement = {
+        .set = launch->set,
+        .launch_count = 1,
+        .duration_ns = duration_ns,
+        .measured_ns = duration_ns,
+        .purity = 1,
+        .weight = duration_ns,
+    };
+    measurement_add_to_cell(profile, row, &measurement, launch->values);
+}
+
+static void launch_close(struct aggregator *aggregator, struct launch *launch) {
+    if (launch->measured) {
+        measured_kernel_count(aggregator, launch);
+    } else if (launch->kind == CALL_KERNEL && !launch->has_work) {
+        kernel_count(aggregator, launch->scope, bare_shape(aggregator, launch->symbol), 0);
+    } else if (launch->kind == CALL_GRAPH && !launch->has_work && launch->scope->selected) {
+        aggregator->unreported_graphs++;
+        scope_mark_untimed(launch->scope);
+    }
+    free(launch->values);
+    attribution_release(&aggregator->attribution, launch->scope);
+    map_remove(&aggregator->launches, map_key_of(launch));
+}
+
+void launches_retire(struct aggregator *aggregator, uint64_t below) {
+    /* Walk the ids or the table, whichever is shorter. */
+    if (subtract_or_zero(below, aggregator->oldest_launch) > aggregator->launches.bucket_count) {
+        MAP_FOR_EACH (struct launch, launch, &aggregator->launches)
+            if (map_key_of(launch) < below || below == UINT64_MAX)
+                launch_close(aggregator, launch);
+        aggregator->oldest_launch = below;
+    }
+    for (; aggregator->oldest_launch < below; aggregator->oldest_launch++) {
+        struct launch *launch = map_find(&aggregator->launches, aggregator->oldest_launch);
+        if (launch)
+            launch_close(aggregator, launch);
+    }
+}
+
+void launches_count_pending(struct aggregator *aggregator, bool undo) {
+    MAP_FOR_EACH (struct launch, launch, &aggregator->launches) {
+        uint32_t row = launch->kind == CALL_KERNEL
+                           ? cell_of(aggregator, launch->scope, bare_shape(aggregator, launch->symbol))
+                           : PROFILE_NONE;
+        if (row == PROFILE_NONE)
+            continue;
+        aggregator->profile.cells.items[row].untimed_count += undo ? UINT64_MAX : 1;
+        aggregator->profile.processes.items->kernel_count += undo ? UINT64_MAX : 1;
+    }
+}
+
+static void accept_call(struct aggregator *aggregator, const struct event *event,
+                        struct scope *scope) {
+    const struct event_call *call = &event->call;
+    bool measured = call->kind == CALL_KERNEL && call->flags & CALL_MEASURED;
+    if (measured)
+        attribution_disturb(&aggregator->attribution);
+    if (call->kind < CALL_KIND_COUNT)
+        tally_add(aggregator, scope, TALLY_CALL + call->kind,
+                  defined_string(aggregator, call->name), 0, measured ? 0 : call->duration_ns);
+    if (!call_kind_launches(call->kind) || !call->launch)
+        return;
+    struct launch *launch = map_insert(&aggregator->launches, call->launch);
+    if (!launch || launch->scope) {
+        profile_check(&aggregator->profile, launch);
+        return;
+    }
+    scope->references++;
+    aggregator->oldest_launch = MIN(aggregator->oldest_launch, call->launch);
+    *launch = (struct launch){
+        .scope = scope,
+        .symbol = defined_string(aggregator, call->symbol),
+        .kind = (uint8_t)call->kind,
+        .measured = measured,
+    };
+    for (size_t i = 0; call->kind <= CALL_MEMSET && i < scope->count; i++)
+        scope->instances[i]->launch_count++;
+}
+
+static void add_to_timeline(struct aggregator *aggregator, const struct event *event,
+                            struct waiting_work *waiting) {
+    waiting->work.start_ns = event->time_ns;
+    waiting->work.end_ns = event->time_ns + event->work.duration_ns;
+    if (waiting->work.end_ns <= waiting->work.start_ns)
+        return;
+    if (waiting->scope)
+        waiting->scope->references++;
+    timeline_add_work(&aggregator->timeline, waiting);
+}
+
+static void accept_kernel(struct aggregator *aggregator, const struct event *event,
+                          struct launch *launch, const struct event_queue *queue) {
+    uint32_t shape = defined_as(&aggregator->defined.shapes, event->work.shape, PROFILE_NONE);
+    if (shape == PROFILE_NONE && (shape = bare_shape(aggregator, STRING_NONE)) == PROFILE_NONE)
+        return;
+    profile_shape_ran_on(&aggregator->profile.shapes.items[shape], queue->device, queue->stream);
+    if (launch && launch->measured) {
+        launch->shape = shape;
+        return;
+    }
+    aggregator->orphan_kernels += !launch;
+    struct scope *scope = launch ? launch->scope : NULL;
+    uint32_t cell = kernel_count(aggregator, scope, shape, event->work.duration_ns);
+    struct waiting_work waiting = {{.cell = cell, .shape = shape, .kind = WORK_KERNEL},
+                                   queue->device,
+                                   cell == PROFILE_NONE ? NULL : scope};
+    add_to_timeline(aggregator, event, &waiting);
+}
+
+static void accept_transfer(struct aggregator *aggregator, const struct event *event,
+                            struct scope *scope, const struct event_queue *queue) {
+    const struct event_work *work = &event->work;
+    bool involves_host = false;
+    if (event->type == EVENT_COPY) {
+        bool pageable =
+            work->source_kind == MEMORY_PAGEABLE || work->destination_kind == MEMORY_PAGEABLE;
+        involves_host = pageable || work->source_kind == MEMORY_PINNED ||
+                        work->destination_kind == MEMORY_PINNED;
+        uint32_t key = work->copy_kind < COPY_KIND_COUNT ? work->copy_kind : COPY_UNKNOWN;
+        tally_add(aggregator, scope, TALLY_COPY, key + (pageable ? TALLY_PAGEABLE : 0), work->bytes,
+                  work->duration_ns);
+    } else {
+        tally_add(aggregator, scope, TALLY_MEMSET, 0, work->bytes, work->duration_ns);
+    }
+    struct waiting_work waiting = {
+        {.cell = PROFILE_NONE,
+         .shape = PROFILE_NONE,
+         .kind = involves_host ? WORK_HOST_COPY : WORK_DEVICE_COPY},
+        queue->device,
+        scope,
+    };
+    add_to_timeline(aggregator, event, &waiting);
+}
+
+static void close_if_whole(struct aggregator *aggregator, struct launch *launch) {
+    if (launch->kind == CALL_KERNEL && launch->has_work && launch->measured == launch->has_counters)
+        launch_close(aggregator, launch);
+}
+
+static void accept_work(struct aggregator *aggregator, const struct event *event) {
+    static const struct event_queue unknown_queue;
+    struct launch *launch = map_find(&aggregator->launches, event->work.launch);
+    const struct event_queue *queue = map_find(&aggregator->defined.queues, event->work.queue);
+    queue = queue ? queue : &unknown_queue;
+    if (event->type == EVENT_KERNEL)
+        accept_kernel(aggregator, event, launch, queue);
+    else
+        accept_transfer(aggregator, event, launch ? launch->scope : NULL, queue);
+    if (launch && (event->type == EVENT_KERNEL || launch->kind != CALL_KERNEL)) {
+        launch->has_work = true;
+        close_if_whole(aggregator, launch);
+    }
+}
+
+static void accept_counters(struct aggregator *aggregator, const struct event_values *counters) {
+    struct launch *launch = map_find(&aggregator->launches, counters->launch);
+    if (!launch || !launch->measured || launch->has_counters)
+        return;
+    launch->has_counters = true;
+    launch->set = defined_as(&aggregator->defined.sets, counters->set, PROFILE_NONE);
+    if (launch->set != PROFILE_NONE && counters->values.size &&
+        counters->values.size ==
+            aggregator->profile.metric_sets.items[launch->set].entries.count * sizeof(double)) {
+        launch->values = malloc(counters->values.size);
+        if (launch->values)
+            memcpy(launch->values, counters->values.data, counters->values.size);
+        profile_check(&aggregator->profile, launch->values);
+    }
+    close_if_whole(aggregator, launch);
+}
+
+static void accept_memory(struct aggregator *aggregator, const struct event_memory *memory) {
+    const struct launch *launch = map_find(&aggregator->launches, memory->launch);
+    tally_add(aggregator, launch ? launch->scope : NULL,
+              memory->is_release ? TALLY_RELEASE : TALLY_ALLOCATION,
+              memory->kind < MEMORY_KIND_COUNT ? memory->kind : MEMORY_UNKNOWN, memory->bytes, 0);
+    struct timeline_device *device =
+        memory->kind >= MEMORY_DEVICE ? timeline_device(&aggregator->timeline, memory->device) : NULL;
+    if (!device)
+        return;
+    struct profile_device *totals = device->totals;
+    totals->allocated_bytes = memory->is_release
+                                  ? subtract_or_zero(totals->allocated_bytes, memory->bytes)
+                                  : totals->allocated_bytes + memory->bytes;
+    totals->peak_allocated_bytes = MAX(totals->peak_allocated_bytes, totals->allocated_bytes);
+}
+
+void launches_accept(struct aggregator *aggregator, const struct event *event) {
+    if (event->type == EVENT_COUNTERS) {
+        accept_counters(aggregator, &event->values);
+    } else if (event->type == EVENT_MEMORY) {
+        accept_memory(aggregator, &event->memory);
+    } else if (event->type != EVENT_CALL && event->type != EVENT_MARK) {
+        accept_work(aggregator, event);
+    } else {
+        struct scope *scope = attribution_scope(&aggregator->attribution, event->thread);
+        if (!scope)
+            aggregator->profile.failed = true;
+        else if (event->type == EVENT_CALL)
+            accept_call(aggregator, event, scope);
+        else
+            tally_add(aggregator, scope, TALLY_MARK, defined_string(aggregator, event->range.name),
+                      0, 0);
+    }
+}

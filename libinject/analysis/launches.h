@@ -1,0 +1,28 @@
+/* The aggregator's handling of calls and of the GPU work that they launch. */
+#pragma once
+
+#include "analysis/aggregator.h"
+
+void launches_init(struct aggregator *aggregator);
+
+/* Takes EVENT_CALL, KERNEL, COPY, MEMSET, MEMORY, COUNTERS and MARK. */
+void launches_accept(struct aggregator *aggregator, const struct event *event);
+
+/* Gives up on launches with a lower id. */
+void launches_retire(struct aggregator *aggregator, uint64_t below);
+
+/* Counts the kernels that are still waited for as untimed, or takes that back. */
+void launches_count_pending(struct aggregator *aggregator, bool undo);
+
+/* The instance's row in the profile, or PROFILE_NONE. */
+uint32_t launches_range_of(struct aggregator *aggregator, struct instance *instance);
+
+/* What an id of the stream stands for, or `fallback` if its definition was lost. */
+static inline uint32_t defined_as(const struct map *definitions, uint32_t id, uint32_t fallback) {
+    const uint32_t *row = map_find(definitions, id);
+    return row ? *row : fallback;
+}
+
+static inline uint32_t defined_string(const struct aggregator *aggregator, uint32_t id) {
+    return id ? defined_as(&aggregator->defined.strings, id, STRING_NONE) : 0;
+}

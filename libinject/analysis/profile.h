@@ -1,0 +1,215 @@
+/* The aggregates of one process or of many: small, mergeable, and all that a report needs.
+ * Names are ids in `strings`. One thread at a time. */
+#pragma once
+
+#include "analysis/series.h"
+#include "analysis/sketch.h"
+#include "base/string_table.h"
+#include "record/event.h"
+
+#define PROFILE_NONE UINT32_MAX
+#define PROFILE_MAX_RANGES 50000
+#define PROFILE_MAX_CELLS 200000
+#define PROFILE_MAX_GROUP_ENTRIES 4000000
+#define PROFILE_MAX_WARNINGS 100
+#define PROFILE_OTHER_RANGES "(other ranges)"
+
+/* A row of the range tree. Its parent comes before it. */
+struct profile_range {
+    uint32_t parent; /* PROFILE_NONE for a root */
+    uint32_t domain;
+    uint32_t name;
+    uint32_t depth;
+    bool is_start_end;
+    uint64_t count;
+    uint64_t disturbed_count;
+    uint64_t unfinished_count;
+    uint64_t busy_ns;
+    uint64_t borrowed_ns;
+    /* Per instance, of those that ran undisturbed. */
+    struct sketch wall;
+    struct sketch gpu;
+    struct sketch span;
+    /* Its kernels' time under samples, and that weighted by its share of each sample. */
+    double sampled_ns;
+    double pure_ns;
+};
+
+/* A set of rows that were open together. Group 0 is the empty set. */
+struct profile_group {
+    uint32_t first; /* in group_entries, sorted */
+    uint32_t count;
+};
+
+#define SHAPE_MAX_QUEUES 8
+
+struct profile_shape {
+    struct kernel_shape shape;
+    bool is_communication;
+    uint32_t queue_count;
+    struct {
+        uint32_t device;
+        uint32_t stream;
+    } queues[SHAPE_MAX_QUEUES]; /* the first ones that it ran on */
+};
+
+struct profile_metric_set {
+    enum counter_method method;
+    uint32_t lower_bound_roles;
+    VECTOR(struct metric_entry) entries;
+};
+
+/* Counter values for a cell's launches of about one duration. */
+struct measurement {
+    struct measurement *next;
+    uint32_t set;
+    uint64_t launch_count;
+    double sample_count;
+    double duration_ns; /* of a launch, on average */
+    double measured_ns;
+    double purity;  /* its share of the work in the samples, 0 to 1 */
+    double overlap; /* the share of its time in which another kernel ran too */
+    double weight;
+    float series_values[SERIES_VALUE_COUNT];
+    double means[]; /* for each metric of the set; one that counts things is per nanosecond */
+};
+
+/* The launches of one shape in one group. */
+struct profile_cell {
+    uint32_t group;
+    uint32_t shape;
+    struct sketch traced;
+    struct sketch counter_timed; /* disturbed launches, by gpu__time_duration */
+    uint64_t disturbed_count;    /* those too */
+    uint64_t untimed_count;
+    double foreign_ns; /* sampled while another process used the GPU, and discarded */
+    struct measurement *measurements;
+};
+
+enum tally_kind {
+    TALLY_COPY,   /* the key is the copy_kind, plus TALLY_PAGEABLE */
+    TALLY_MEMSET,
+    TALLY_ALLOCATION, /* the key is the memory_kind */
+    TALLY_RELEASE,
+    TALLY_MARK, /* the key is the name, as for all that follow */
+    TALLY_CALL, /* plus the call_kind */
+    TALLY_KIND_COUNT = TALLY_CALL + CALL_KIND_COUNT
+};
+
+#define TALLY_PAGEABLE 0x100
+
+/* Everything in a group that is not a kernel. */
+struct profile_tally {
+    uint32_t group;
+    uint32_t kind;
+    uint32_t key;
+    uint64_t count;
+    uint64_t untimed_count;
+    uint64_t bytes;
+    uint64_t time_ns;
+};
+
+/* One GPU as one process used it. Filters do not apply here. */
+struct profile_device {
+    uint32_t process;
+    struct event_device facts;
+    uint64_t first_ns;
+    uint64_t last_ns;
+    uint64_t busy_ns;
+    uint64_t allocated_bytes;
+    uint64_t peak_allocated_bytes;
+    struct sketch sm_mhz;
+    uint64_t memory_mhz;
+    uint64_t throttle_reasons;
+    struct series series;
+};
+
+struct profile_fact {
+    uint32_t key;
+    uint32_t value;
+};
+
+struct profile_warning {
+    uint32_t text;
+    bool printed; /* by the process, as it happened */
+};
+
+struct profile_process {
+    VECTOR(struct profile_fact) facts;
+    bool complete; /* it ended cleanly, and nothing was lost */
+    uint64_t first_ns;
+    uint64_t last_ns;
+    uint64_t kernel_count;
+    uint64_t gpu_time_ns;
+    uint64_t lost[LOSS_KIND_COUNT];
+};
+
+struct profile {
+    struct string_table strings;
+    VECTOR(struct profile_process) processes;
+    VECTOR(struct profile_device *) devices;
+    VECTOR(struct profile_range) ranges;
+    VECTOR(struct profile_group) groups;
+    VECTOR(uint32_t) group_entries;
+    VECTOR(struct profile_shape) shapes;
+    VECTOR(struct profile_metric_set) metric_sets;
+    VECTOR(struct profile_cell) cells;
+    VECTOR(struct profile_tally) tallies;
+    VECTOR(struct profile_warning) warnings;
+
+    /* For advice when the filters select nothing. */
+    uint64_t matched_filters;
+    uint64_t warmup_instances;
+    uint64_t kept_instances;
+    uint64_t unselected_kernels;
+    VECTOR(struct profile_fact) seen_ranges; /* domain and name; the first 1,000 */
+    VECTOR(uint32_t) seen_symbols;           /* those that `kernels` refused */
+
+    struct map index; /* every table above, by a hash of the row's key */
+    bool folded;      /* a limit was reached */
+    bool failed;      /* memory ran out, so the aggregates are not whole */
+};
+
+void profile_init(struct profile *profile);
+void profile_free(struct profile *profile);
+
+/* These find or add a row. On failure they set `failed`, and return PROFILE_NONE or NULL. */
+uint32_t profile_string(struct profile *profile, const char *text, size_t size);
+uint32_t profile_range(struct profile *profile, uint32_t parent, uint32_t domain, uint32_t name,
+                       bool is_start_end);
+/* Sorts `ranges` in place. */
+uint32_t profile_group(struct profile *profile, uint32_t *ranges, size_t count);
+uint32_t profile_shape(struct profile *profile, const struct kernel_shape *shape);
+uint32_t profile_metric_set(struct profile *profile, const struct event_metric_set *set);
+uint32_t profile_cell(struct profile *profile, uint32_t group, uint32_t shape);
+struct profile_tally *profile_tally(struct profile *profile, uint32_t group, uint32_t kind,
+                                    uint32_t key);
+struct profile_process *profile_add_process(struct profile *profile);
+struct profile_device *profile_add_device(struct profile *profile, uint32_t process);
+
+void profile_shape_ran_on(struct profile_shape *shape, uint32_t device, uint32_t stream);
+void profile_saw_range(struct profile *profile, uint32_t domain, uint32_t name);
+void profile_saw_symbol(struct profile *profile, uint32_t symbol);
+
+/* Adds a warning, unless the same one is there. */
+void profile_add_warning(struct profile *profile, uint32_t text, bool printed);
+void profile_warn(struct profile *profile, const char *format, ...) PRINTF_LIKE(2);
+
+static inline const char *profile_text(const struct profile *profile, uint32_t id) {
+    return string_table_text(&profile->strings, id);
+}
+
+/* A process's latest fact with this key, or NULL. */
+const char *profile_fact(const struct profile *profile, const struct profile_process *process,
+                         const char *key);
+
+static inline const uint32_t *profile_group_ranges(const struct profile *profile, uint32_t group) {
+    const struct profile_group *found = &profile->groups.items[group];
+    return found->count ? profile->group_entries.items + found->first : NULL;
+}
+
+/* Notes a failed allocation, and passes the outcome on. */
+static inline bool profile_check(struct profile *profile, bool succeeded) {
+    profile->failed |= !succeeded;
+    return succeeded;
+}

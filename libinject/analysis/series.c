@@ -1,0 +1,71 @@
+#include "analysis/series.h"
+
+#include <math.h>
+
+#define FIRST_SHIFT 14
+
+static void series_widen(struct series *series) {
+    for (size_t i = 0; i < SERIES_BUCKETS; i++) {
+        struct series_bucket merged = {0};
+        for (size_t from = 2 * i; from < MIN(2 * i + 2, SERIES_BUCKETS); from++) {
+            const struct series_bucket *bucket = &series->buckets[from];
+            merged.busy_ns += bucket->busy_ns;
+            merged.kernel_ns += bucket->kernel_ns;
+            merged.valued_ns += bucket->valued_ns;
+            for (int value = 0; value < SERIES_VALUE_COUNT; value++)
+                merged.sums[value] += bucket->sums[value];
+        }
+        series->buckets[i] = merged;
+    }
+    series->shift++;
+    series->count = (series->count + 1) / 2;
+}
+
+/* Takes the first bucket's part off [*start_ns, end_ns). NULL when nothing is left. */
+ALWAYS_INLINE struct series_bucket *next_piece(struct series *series, uint64_t *start_ns,
+                                               uint64_t end_ns, double *length_ns) {
+    if (!series->shift) {
+        series->start_ns = *start_ns;
+        series->shift = FIRST_SHIFT;
+    }
+    uint64_t from = subtract_or_zero(*start_ns, series->start_ns);
+    uint64_t to = subtract_or_zero(end_ns, series->start_ns);
+    if (from >= to)
+        return NULL;
+    while (UNLIKELY((to - 1) >> series->shift >= SERIES_BUCKETS))
+        series_widen(series);
+    uint64_t index = from >> series->shift;
+    uint64_t length = MIN(to - from, (1ULL << series->shift) - (from - (index << series->shift)));
+    series->count = MAX(series->count, (uint32_t)index + 1);
+    *length_ns = (double)length;
+    *start_ns = series->start_ns + from + length;
+    return &series->buckets[index];
+}
+
+void series_add_busy(struct series *series, uint64_t start_ns, uint64_t end_ns) {
+    double length_ns;
+    for (struct series_bucket *bucket; (bucket = next_piece(series, &start_ns, end_ns, &length_ns));)
+        bucket->busy_ns += length_ns;
+}
+
+void series_add_kernel(struct series *series, uint64_t start_ns, uint64_t end_ns,
+                       const float *values) {
+    double length_ns;
+    for (struct series_bucket *bucket;
+         (bucket = next_piece(series, &start_ns, end_ns, &length_ns));) {
+        bucket->kernel_ns += length_ns;
+        if (!values)
+            continue;
+        bucket->valued_ns += length_ns;
+        for (int value = 0; value < SERIES_VALUE_COUNT; value++)
+            bucket->sums[value] += length_ns * values[value];
+    }
+}
+
+double series_value(const struct series *series, uint32_t index, enum series_value value) {
+    const struct series_bucket *bucket = &series->buckets[index];
+    if (!bucket->valued_ns || bucket->valued_ns < bucket->kernel_ns / 2)
+        return NAN;
+    double running_ns = fmin(bucket->kernel_ns, bucket->busy_ns);
+    return bucket->sums[value] / bucket->valued_ns * running_ns / ldexp(1, (int)series->shift);
+}

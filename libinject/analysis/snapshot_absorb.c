@@ -1,0 +1,291 @@
+#include <errno.h>
+
+#include "analysis/measurement.h"
+#include "analysis/snapshot.h"
+#include "analysis/snapshot_format.h"
+
+struct absorber {
+    struct profile *profile;
+    struct wire_reader row;
+    bool malformed;
+    VECTOR(uint32_t) places[ROW_TYPE_COUNT]; /* where each row of a type went in the profile */
+    VECTOR(uint32_t) members;
+};
+
+static uint64_t get(struct absorber *absorber) {
+    return wire_get(&absorber->row);
+}
+
+/* A count of things that take at least a byte each. */
+static uint64_t get_count(struct absorber *absorber) {
+    uint64_t count = get(absorber);
+    return MIN(count, wire_remaining(&absorber->row));
+}
+
+static uint32_t place_of(struct absorber *absorber, enum snapshot_row type, uint64_t position) {
+    if (position < absorber->places[type].count)
+        return absorber->places[type].items[position];
+    absorber->malformed = true;
+    return PROFILE_NONE;
+}
+
+static uint32_t get_place(struct absorber *absorber, enum snapshot_row type) {
+    return place_of(absorber, type, get(absorber));
+}
+
+static uint32_t string_at(const struct absorber *absorber, uint64_t id) {
+    if (id > absorber->places[ROW_STRING].count)
+        return STRING_NONE;
+    return id ? absorber->places[ROW_STRING].items[id - 1] : 0;
+}
+
+static uint32_t get_string(struct absorber *absorber) {
+    return string_at(absorber, get(absorber));
+}
+
+static void get_array(struct absorber *absorber, uint64_t *values, size_t capacity) {
+    for (uint64_t i = 0, count = get_count(absorber); i < count; i++) {
+        uint64_t value = get(absorber);
+        if (i < capacity)
+            values[i] = value;
+    }
+}
+
+static void get_sketch(struct absorber *absorber, struct sketch *sketch) {
+    absorber->malformed |= !sketch_absorb(sketch, &absorber->row);
+}
+
+/* Each function absorbs one row and returns its place. Any place will do if none refers to it. */
+
+static uint32_t absorb_string(struct absorber *absorber) {
+    return profile_string(absorber->profile, (const char *)absorber->row.next,
+                          wire_remaining(&absorber->row));
+}
+
+static uint32_t absorb_process(struct absorber *absorber) {
+    struct profile_process *process = profile_add_process(absorber->profile);
+    if (!process)
+        return PROFILE_NONE;
+    for (uint64_t count = get_count(absorber); count; count--) {
+        struct profile_fact fact = {.key = get_string(absorber)};
+        fact.value = get_string(absorber);
+        profile_check(absorber->profile, vector_push(&process->facts, fact));
+    }
+    process->complete = get(absorber);
+    process->first_ns = get(absorber);
+    process->last_ns = get(absorber);
+    process->kernel_count = get(absorber);
+    process->gpu_time_ns = get(absorber);
+    get_array(absorber, process->lost, LOSS_KIND_COUNT);
+    return (uint32_t)absorber->profile->processes.count - 1;
+}
+
+static void get_series(struct absorber *absorber, struct series *series) {
+    series->start_ns = get(absorber);
+    series->shift = get(absorber) % 64;
+    uint64_t count = get(absorber);
+    series->count = (uint32_t)MIN(count, SERIES_BUCKETS);
+    for (uint32_t i = 0; i < series->count; i++) {
+        struct series_bucket *bucket = &series->buckets[i];
+        bucket->busy_ns = wire_get_double(&absorber->row);
+        bucket->kernel_ns = wire_get_double(&absorber->row);
+        bucket->valued_ns = wire_get_double(&absorber->row);
+        for (int value = 0; value < SERIES_VALUE_COUNT; value++)
+            bucket->sums[value] = wire_get_double(&absorber->row);
+    }
+}
+
+static uint32_t absorb_device(struct absorber *absorber) {
+    uint32_t process = get_place(absorber, ROW_PROCESS);
+    struct profile_device *device =
+        absorber->malformed ? NULL : profile_add_device(absorber->profile, process);
+    if (!device)
+        return PROFILE_NONE;
+    device->facts.id = (uint32_t)get(absorber);
+    device->facts.name = get_string(absorber);
+    device->facts.uuid = get_string(absorber);
+    get_array(absorber, device->facts.attributes, DEVICE_ATTRIBUTE_COUNT);
+    device->first_ns = get(absorber);
+    device->last_ns = get(absorber);
+    device->busy_ns = get(absorber);
+    device->peak_allocated_bytes = get(absorber);
+    device->memory_mhz = get(absorber);
+    device->throttle_reasons = get(absorber);
+    get_sketch(absorber, &device->sm_mhz);
+    get_series(absorber, &device->series);
+    return 0;
+}
+
+static uint32_t absorb_range(struct absorber *absorber) {
+    uint64_t position = get(absorber);
+    uint32_t parent = position ? place_of(absorber, ROW_RANGE, position - 1) : PROFILE_NONE;
+    uint32_t domain = get_string(absorber);
+    uint32_t name = get_string(absorber);
+    if (parent != PROFILE_NONE && absorber->profile->ranges.items[parent].depth >= 1024)
+        return PROFILE_NONE;
+    uint32_t row = profile_range(absorber->profile, parent, domain, name, get(absorber));
+    if (row == PROFILE_NONE || row == parent) /* folded into its parent, which counts it already */
+        return row;
+    struct profile_range *range = &absorber->profile->ranges.items[row];
+    range->count += get(absorber);
+    range->disturbed_count += get(absorber);
+    range->unfinished_count += get(absorber);
+    range->busy_ns += get(absorber);
+    range->borrowed_ns += get(absorber);
+    get_sketch(absorber, &range->wall);
+    get_sketch(absorber, &range->gpu);
+    get_sketch(absorber, &range->span);
+    range->sampled_ns += wire_get_double(&absorber->row);
+    range->pure_ns += wire_get_double(&absorber->row);
+    return row;
+}
+
+static uint32_t absorb_group(struct absorber *absorber) {
+    absorber->members.count = 0;
+    for (uint64_t count = get_count(absorber); count; count--)
+        profile_check(absorber->profile,
+                      vector_push(&absorber->members, get_place(absorber, ROW_RANGE)));
+    return profile_group(absorber->profile, absorber->members.items, absorber->members.count);
+}
+
+static uint32_t absorb_shape(struct absorber *absorber) {
+    uint64_t values[SHAPE_WORDS] = {0};
+    uint32_t words[SHAPE_WORDS];
+    struct kernel_shape shape;
+    get_array(absorber, values, SHAPE_WORDS);
+    for (size_t i = 0; i < SHAPE_WORDS; i++)
+        words[i] = (uint32_t)values[i];
+    memcpy(&shape, words, sizeof shape);
+    shape.symbol = string_at(absorber, shape.symbol);
+    uint32_t row = profile_shape(absorber->profile, &shape);
+    for (uint64_t count = get_count(absorber); count && row != PROFILE_NONE; count--) {
+        uint32_t device = (uint32_t)get(absorber);
+        profile_shape_ran_on(&absorber->profile->shapes.items[row], device, (uint32_t)get(absorber));
+    }
+    return row;
+}
+
+static uint32_t absorb_metric_set(struct absorber *absorber) {
+    struct metric_entry entries[METRIC_SET_MAX];
+    struct event_metric_set set = {.entries = entries, .method = (uint32_t)get(absorber)};
+    set.lower_bound_roles = (uint32_t)get(absorber);
+    for (uint64_t count = get_count(absorber); set.count < MIN(count, METRIC_SET_MAX); set.count++) {
+        entries[set.count].name = get_string(absorber);
+        entries[set.count].role = (uint32_t)get(absorber);
+        entries[set.count].requested = (uint32_t)get(absorber);
+    }
+    return profile_metric_set(absorber->profile, &set);
+}
+
+static uint32_t absorb_cell(struct absorber *absorber) {
+    uint32_t group = get_place(absorber, ROW_GROUP);
+    uint32_t shape = get_place(absorber, ROW_SHAPE);
+    uint32_t row = absorber->malformed ? PROFILE_NONE : profile_cell(absorber->profile, group, shape);
+    if (row == PROFILE_NONE)
+        return row;
+    struct profile_cell *cell = &absorber->profile->cells.items[row];
+    cell->disturbed_count += get(absorber);
+    cell->untimed_count += get(absorber);
+    get_sketch(absorber, &cell->traced);
+    get_sketch(absorber, &cell->counter_timed);
+    cell->foreign_ns += wire_get_double(&absorber->row);
+    return row;
+}
+
+static uint32_t absorb_measurement(struct absorber *absorber) {
+    double means[METRIC_SET_MAX] = {0};
+    uint32_t cell = place_of(absorber, ROW_CELL, absorber->places[ROW_CELL].count - 1);
+    struct measurement added = {.set = get_place(absorber, ROW_METRIC_SET)};
+    if (absorber->malformed)
+        return PROFILE_NONE;
+    added.launch_count = get(absorber);
+    for (size_t i = 0; i < absorber->profile->metric_sets.items[added.set].entries.count; i++)
+        means[i] = wire_get_double(&absorber->row);
+    double *fields[] = {&added.sample_count, &added.duration_ns, &added.measured_ns,
+                        &added.purity,       &added.overlap,     &added.weight};
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        *fields[i] = wire_get_double(&absorber->row);
+    measurement_add_to_cell(absorber->profile, cell, &added, means);
+    return 0;
+}
+
+static uint32_t absorb_tally(struct absorber *absorber) {
+    uint32_t group = get_place(absorber, ROW_GROUP);
+    uint64_t kind = get(absorber);
+    uint32_t key = kind >= TALLY_MARK ? get_string(absorber) : (uint32_t)get(absorber);
+    if (kind >= TALLY_KIND_COUNT)
+        return 0;
+    struct profile_tally *tally =
+        absorber->malformed ? NULL : profile_tally(absorber->profile, group, (uint32_t)kind, key);
+    if (!tally)
+        return PROFILE_NONE;
+    tally->count += get(absorber);
+    tally->untimed_count += get(absorber);
+    tally->bytes += get(absorber);
+    tally->time_ns += get(absorber);
+    return 0;
+}
+
+static uint32_t absorb_warning(struct absorber *absorber) {
+    uint32_t text = get_string(absorber);
+    profile_add_warning(absorber->profile, text, get(absorber));
+    return 0;
+}
+
+static uint32_t absorb_selection(struct absorber *absorber) {
+    struct profile *profile = absorber->profile;
+    profile->folded |= get(absorber) != 0;
+    profile->matched_filters |= get(absorber);
+    profile->warmup_instances += get(absorber);
+    profile->kept_instances += get(absorber);
+    profile->unselected_kernels += get(absorber);
+    for (uint64_t count = get_count(absorber); count; count--) {
+        uint32_t domain = get_string(absorber);
+        profile_saw_range(profile, domain, get_string(absorber));
+    }
+    for (uint64_t count = get_count(absorber); count; count--)
+        profile_saw_symbol(profile, get_string(absorber));
+    return 0;
+}
+
+static uint32_t (*const absorbers[ROW_TYPE_COUNT])(struct absorber *) = {
+    [ROW_STRING] = absorb_string,
+    [ROW_PROCESS] = absorb_process,
+    [ROW_DEVICE] = absorb_device,
+    [ROW_RANGE] = absorb_range,
+    [ROW_GROUP] = absorb_group,
+    [ROW_SHAPE] = absorb_shape,
+    [ROW_METRIC_SET] = absorb_metric_set,
+    [ROW_CELL] = absorb_cell,
+    [ROW_MEASUREMENT] = absorb_measurement,
+    [ROW_TALLY] = absorb_tally,
+    [ROW_WARNING] = absorb_warning,
+    [ROW_SELECTION] = absorb_selection,
+};
+
+int snapshot_absorb(struct profile *profile, const void *data, size_t size) {
+    struct absorber absorber = {.profile = profile};
+    struct wire_reader rows = wire_reader_of(data, size);
+    while (wire_remaining(&rows) && !absorber.malformed && !profile->failed) {
+        uint64_t type = wire_get(&rows);
+        absorber.row = wire_take(&rows, wire_get(&rows));
+        absorber.malformed = rows.overrun;
+        if (absorber.malformed || !type || type >= ROW_TYPE_COUNT)
+            continue;
+        uint32_t place = absorbers[type](&absorber);
+        absorber.malformed |= place == PROFILE_NONE;
+        profile_check(profile, vector_push(&absorber.places[type], place));
+    }
+    for (int type = 0; type < ROW_TYPE_COUNT; type++)
+        vector_free(&absorber.places[type]);
+    vector_free(&absorber.members);
+    return profile->failed ? -ENOMEM : absorber.malformed ? -EBADMSG : 0;
+}
+
+int profile_merge(struct profile *profile, const struct profile *other) {
+    struct buffer bytes = {0};
+    snapshot_encode(other, &bytes);
+    int code = bytes.failed ? -ENOMEM : snapshot_absorb(profile, bytes.data, bytes.size);
+    buffer_free(&bytes);
+    return code;
+}

@@ -1,0 +1,21 @@
+/* A snapshot is a series of rows: a type, a size, and fields. Rows refer to earlier rows of a type
+ * by their position. Readers skip unknown types and extra fields, and read missing ones as zero. */
+#pragma once
+
+enum snapshot_row {
+    ROW_STRING = 1,
+    ROW_PROCESS,
+    ROW_DEVICE,
+    ROW_RANGE,
+    ROW_GROUP,
+    ROW_SHAPE,
+    ROW_METRIC_SET,
+    ROW_CELL,
+    ROW_MEASUREMENT, /* of the cell before it */
+    ROW_TALLY,
+    ROW_WARNING,
+    ROW_SELECTION,
+    ROW_TYPE_COUNT
+};
+
+#define SHAPE_WORDS (sizeof(struct kernel_shape) / sizeof(uint32_t))

@@ -1,0 +1,214 @@
+#include "analysis/timeline.h"
+
+#include "analysis/measurement.h"
+
+#define MAX_DEVICES 64
+#define MAX_BURST_SAMPLES 4096
+#define MAX_WAITING_BURSTS 4096
+#define MAX_RECENT 100000
+#define SETTLED_LAUNCHES 6
+#define SHORT_KERNEL_NS (400 * MICROSECOND_NS)
+
+void timeline_init(struct timeline *timeline, struct profile *profile,
+                   struct attribution *attribution) {
+    *timeline = (struct timeline){
+        .profile = profile, .attribution = attribution, .devices = MAP_OF(struct timeline_device)};
+}
+
+struct timeline_device *timeline_device(struct timeline *timeline, uint32_t id) {
+    struct timeline_device *device = map_find(&timeline->devices, id);
+    if (device || timeline->devices.count == MAX_DEVICES)
+        return device;
+    struct profile_device *totals = profile_add_device(timeline->profile, 0);
+    if (!totals || !(device = map_insert(&timeline->devices, id))) {
+        timeline->profile->failed = true;
+        return NULL;
+    }
+    totals->facts.id = id;
+    device->totals = totals;
+    return device;
+}
+
+/* Adds work to a union of earlier work. Returns where its uncovered part starts. */
+static uint64_t extend_union(uint64_t *first_ns, uint64_t *last_ns, uint64_t *busy_ns,
+                             const struct timed_work *work) {
+    uint64_t from_ns = MIN(MAX(work->start_ns, *last_ns), work->end_ns);
+    *first_ns = *last_ns ? MIN(*first_ns, work->start_ns) : work->start_ns;
+    *last_ns = MAX(*last_ns, work->end_ns);
+    *busy_ns += work->end_ns - from_ns;
+    return from_ns;
+}
+
+static void add_to_instance(struct timeline *timeline, struct instance *instance,
+                            const struct waiting_work *waiting) {
+    struct instance_span *span = &instance->totals.span;
+    while (span->last_ns && span->device != waiting->device) {
+        if (!span->next && !(span->next = calloc(1, sizeof *span))) {
+            timeline->profile->failed = true;
+            return;
+        }
+        span = span->next;
+    }
+    span->device = waiting->device;
+    extend_union(&span->first_ns, &span->last_ns, &span->busy_ns, &waiting->work);
+}
+
+/* No burst can meet this work any more, so its value is as good as it gets. */
+static void work_retire(struct timeline *timeline, struct timeline_device *device,
+                        const struct timed_work *work) {
+    if (work->kind != WORK_KERNEL)
+        return;
+    const struct measurement *found = NULL;
+    if (work->cell != PROFILE_NONE) {
+        uint64_t duration_ns = work->end_ns - work->start_ns;
+        const struct measurement *list = timeline->profile->cells.items[work->cell].measurements;
+        found = list ? measurement_find(timeline->profile, list, (double)duration_ns, NULL) : NULL;
+        device->need.total_ns += duration_ns;
+        device->need.uncovered_ns += found ? 0 : duration_ns;
+        device->need.unsettled_ns +=
+            found && found->launch_count >= SETTLED_LAUNCHES ? 0 : duration_ns;
+        device->need.short_ns += duration_ns < SHORT_KERNEL_NS ? duration_ns : 0;
+    }
+    series_add_kernel(&device->totals->series, work->start_ns, work->end_ns,
+                      found ? found->series_values : NULL);
+}
+
+/* Work that ends by this time will meet no burst. */
+static uint64_t horizon_ns(const struct timeline *timeline, const struct timeline_device *device) {
+    return device->bursts.count ? MIN(burst_start_ns(device->bursts.items), timeline->watermark_ns)
+                                : timeline->watermark_ns;
+}
+
+static void recent_prune(struct timeline *timeline, struct timeline_device *device,
+                         uint64_t until_ns) {
+    size_t kept = 0;
+    VECTOR_FOR_EACH (work, &device->recent) {
+        if (work->end_ns <= until_ns)
+            work_retire(timeline, device, work);
+        else
+            device->recent.items[kept++] = *work;
+    }
+    device->recent.count = kept;
+}
+
+static void burst_free(struct burst *burst) {
+    vector_free(&burst->bounds_ns);
+    vector_free(&burst->values);
+}
+
+/* Lays over the bursts that ended by a time before which all work is known. */
+static void bursts_finish(struct timeline *timeline, struct timeline_device *device,
+                          uint64_t known_ns) {
+    while (device->bursts.count && burst_end_ns(device->bursts.items) <= known_ns) {
+        timeline->foreign_bursts += !overlay_burst(timeline->profile, device->bursts.items,
+                                                   device->recent.items, device->recent.count);
+        burst_free(device->bursts.items);
+        vector_drop_front(&device->bursts, 1);
+        recent_prune(timeline, device, horizon_ns(timeline, device));
+    }
+}
+
+static void work_release(struct timeline *timeline, const struct waiting_work *waiting) {
+    const struct timed_work *work = &waiting->work;
+    for (size_t i = 0; waiting->scope && i < waiting->scope->count; i++)
+        add_to_instance(timeline, waiting->scope->instances[i], waiting);
+    attribution_release(timeline->attribution, waiting->scope);
+
+    struct timeline_device *device = timeline_device(timeline, waiting->device);
+    if (!device)
+        return;
+    struct profile_device *totals = device->totals;
+    uint64_t from_ns = extend_union(&totals->first_ns, &totals->last_ns, &totals->busy_ns, work);
+    series_add_busy(&totals->series, from_ns, work->end_ns);
+
+    bursts_finish(timeline, device, work->start_ns);
+    bool in_order = !device->recent.count || vector_last(&device->recent)->start_ns <= work->start_ns;
+    if (work->end_ns <= horizon_ns(timeline, device) || !in_order ||
+        device->recent.count == MAX_RECENT)
+        work_retire(timeline, device, work);
+    else
+        profile_check(timeline->profile, vector_push(&device->recent, *work));
+}
+
+static int compare_starts(const void *a, const void *b) {
+    const struct timed_work *first = &((const struct waiting_work *)a)->work;
+    const struct timed_work *second = &((const struct waiting_work *)b)->work;
+    int order = COMPARE(first->start_ns, second->start_ns);
+    return order ? order : COMPARE(first->end_ns, second->end_ns);
+}
+
+static void waiting_sort(struct timeline *timeline) {
+    if (timeline->unsorted)
+        vector_sort(&timeline->waiting, compare_starts);
+    timeline->unsorted = false;
+}
+
+void timeline_advance(struct timeline *timeline, uint64_t watermark_ns) {
+    timeline->watermark_ns = MAX(timeline->watermark_ns, watermark_ns);
+    if (timeline->waiting.count)
+        waiting_sort(timeline);
+    size_t released = 0;
+    while (released < timeline->waiting.count &&
+           timeline->waiting.items[released].work.start_ns <= timeline->watermark_ns)
+        work_release(timeline, &timeline->waiting.items[released++]);
+    vector_drop_front(&timeline->waiting, released);
+    MAP_FOR_EACH (struct timeline_device, device, &timeline->devices) {
+        bursts_finish(timeline, device, timeline->watermark_ns);
+        recent_prune(timeline, device, horizon_ns(timeline, device));
+    }
+}
+
+void timeline_add_work(struct timeline *timeline, const struct waiting_work *work) {
+    if (timeline->waiting.count >= TIMELINE_MAX_WAITING) {
+        timeline->overflowed = true;
+        waiting_sort(timeline);
+        timeline_advance(timeline, timeline->waiting.items[TIMELINE_MAX_WAITING / 2].work.start_ns);
+    }
+    timeline->unsorted |= timeline->waiting.count &&
+                          vector_last(&timeline->waiting)->work.start_ns > work->work.start_ns;
+    if (!profile_check(timeline->profile, vector_push(&timeline->waiting, *work)))
+        attribution_release(timeline->attribution, work->scope);
+}
+
+/* The burst that a sample continues or starts. NULL if the sample is out of place. */
+static struct burst *burst_for(struct timeline *timeline, struct timeline_device *device,
+                               uint32_t set, uint64_t start_ns) {
+    struct burst *last = device->bursts.count ? vector_last(&device->bursts) : NULL;
+    if (last && last->set == set && last->bounds_ns.count <= MAX_BURST_SAMPLES &&
+        start_ns + MICROSECOND_NS >= burst_end_ns(last) &&
+        start_ns <= burst_end_ns(last) + MICROSECOND_NS)
+        return last;
+    if (start_ns < timeline->watermark_ns || (last && start_ns < burst_end_ns(last)) ||
+        device->bursts.count == MAX_WAITING_BURSTS)
+        return NULL;
+    struct burst burst = {.set = set};
+    if (vector_push(&burst.bounds_ns, start_ns) && vector_push(&device->bursts, burst))
+        return vector_last(&device->bursts);
+    burst_free(&burst);
+    timeline->profile->failed = true;
+    return NULL;
+}
+
+void timeline_add_sample(struct timeline *timeline, uint32_t id, uint32_t set, uint64_t start_ns,
+                         uint64_t end_ns, const void *values) {
+    struct timeline_device *device = timeline_device(timeline, id);
+    struct burst *burst = device && start_ns < end_ns && end_ns - start_ns > MICROSECOND_NS
+                              ? burst_for(timeline, device, set, start_ns)
+                              : NULL;
+    size_t width = timeline->profile->metric_sets.items[set].entries.count;
+    if (!burst || !width)
+        return;
+    size_t offset = (burst->bounds_ns.count - 1) * width;
+    if (profile_check(timeline->profile, vector_extend(&burst->values, offset + width) &&
+                                             vector_push(&burst->bounds_ns, end_ns)))
+        memcpy(burst->values.items + offset, values, width * sizeof(double));
+}
+
+void timeline_free(struct timeline *timeline) {
+    MAP_FOR_EACH (struct timeline_device, device, &timeline->devices) {
+        vector_free(&device->bursts);
+        vector_free(&device->recent);
+    }
+    map_free(&timeline->devices);
+    vector_free(&timeline->waiting);
+}

@@ -1,0 +1,57 @@
+/* The part of analysis that needs GPU work in time order: busy time, samples and the series.
+ * Work arrives out of order, and waits here until a watermark passes it. One thread at a time. */
+#pragma once
+
+#include "analysis/attribution.h"
+#include "analysis/overlay.h"
+
+#define TIMELINE_MAX_WAITING 1000000
+
+/* Selected kernel time on a device since the sampler last asked, by what sampling owes it. */
+struct sampling_need {
+    uint64_t total_ns;
+    uint64_t uncovered_ns;
+    uint64_t unsettled_ns;
+    uint64_t short_ns; /* in kernels that call for the fine interval */
+};
+
+struct timeline_device {
+    struct profile_device *totals;
+    VECTOR(struct burst) bursts;
+    VECTOR(struct timed_work) recent; /* may still meet a burst; sorted by start */
+    struct sampling_need need;
+};
+
+struct waiting_work {
+    struct timed_work work;
+    uint32_t device;
+    struct scope *scope; /* holds a reference; NULL if it counts for no range */
+};
+
+struct timeline {
+    struct profile *profile;
+    struct attribution *attribution;
+    struct map devices; /* struct timeline_device, by id */
+    VECTOR(struct waiting_work) waiting;
+    bool unsorted;
+    uint64_t watermark_ns;
+    uint64_t foreign_bursts;
+    bool overflowed; /* work was let go before its turn, so busy times are lower bounds */
+};
+
+void timeline_init(struct timeline *timeline, struct profile *profile,
+                   struct attribution *attribution);
+
+/* The device's entry, added if new. NULL on failure. */
+struct timeline_device *timeline_device(struct timeline *timeline, uint32_t id);
+
+/* Takes over a reference to the scope. */
+void timeline_add_work(struct timeline *timeline, const struct waiting_work *work);
+void timeline_add_sample(struct timeline *timeline, uint32_t device, uint32_t set,
+                         uint64_t start_ns, uint64_t end_ns, const void *values);
+
+/* Nothing more will start before this time. UINT64_MAX at the end. */
+void timeline_advance(struct timeline *timeline, uint64_t watermark_ns);
+
+/* Follows the last timeline_advance. */
+void timeline_free(struct timeline *timeline);

@@ -1,0 +1,97 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/vector.h"
+
+char *buffer_reserve(struct buffer *buffer, size_t size) {
+    size_t wanted = buffer->size + size + 1;
+    if (UNLIKELY(wanted > buffer->capacity || !buffer->data)) {
+        if (buffer->failed || wanted <= size ||
+            !vector_grow(&buffer->data, &buffer->capacity, MAX(wanted, 64), 1)) {
+            buffer->failed = true;
+            return NULL;
+        }
+        buffer->data[buffer->size] = '\0';
+    }
+    return buffer->data + buffer->size;
+}
+
+void buffer_commit(struct buffer *buffer, size_t size) {
+    buffer->size += size;
+    buffer->data[buffer->size] = '\0';
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t size) {
+    char *end = buffer_reserve(buffer, size);
+    if (!end || !size)
+        return;
+    memcpy(end, data, size);
+    buffer_commit(buffer, size);
+}
+
+void buffer_append_text(struct buffer *buffer, const char *text) {
+    buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_append_repeated(struct buffer *buffer, char byte, size_t count) {
+    char *end = buffer_reserve(buffer, count);
+    if (!end)
+        return;
+    memset(end, byte, count);
+    buffer_commit(buffer, count);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...) {
+    size_t room = 64;
+    for (char *end; (end = buffer_reserve(buffer, room));) {
+        va_list arguments;
+        va_start(arguments, format);
+        size_t size = text_vformat(end, room + 1, format, arguments);
+        va_end(arguments);
+        if (size <= room) {
+            buffer_commit(buffer, size);
+            return;
+        }
+        *end = '\0';
+        room = size;
+    }
+}
+
+void buffer_append_shell_word(struct buffer *buffer, const char *text) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "_-+=@%:,./";
+    if (*text && !text[strspn(text, plain)]) {
+        buffer_append_text(buffer, text);
+        return;
+    }
+    buffer_append_byte(buffer, '\'');
+    for (; *text; text++)
+        buffer_append(buffer, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
+    buffer_append_byte(buffer, '\'');
+}
+
+void buffer_truncate(struct buffer *buffer, size_t size) {
+    if (size < buffer->size) {
+        buffer->size = size;
+        buffer->data[size] = '\0';
+    }
+}
+
+char *buffer_take(struct buffer *buffer) {
+    char *text = NULL;
+    if (buffer_reserve(buffer, 0) && !buffer->failed) {
+        text = buffer->data;
+        buffer->data = NULL;
+    }
+    buffer_free(buffer);
+    return text;
+}
+
+void buffer_free(struct buffer *buffer) {
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}

@@ -1,0 +1,45 @@
+/* Whole-file reads and writes, and directories. Any thread. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/vector.h"
+
+struct file_identity {
+    bool open;
+    dev_t device;
+    ino_t inode;
+};
+
+struct file_identity file_identify(int descriptor);
+bool file_is_still(int descriptor, struct file_identity identity);
+
+/* Returns 0 or a negative errno. */
+int file_write_all(int descriptor, const void *data, size_t size);
+
+/* Appends the file to `contents`. Fails with -EFBIG past `limit_bytes`. */
+int file_read(const char *path, size_t limit_bytes, struct buffer *contents, struct error *error);
+
+/* Puts the contents at the path in one step: a reader sees the old file or the new one, and a
+ * symbolic link there is replaced, not followed. */
+int file_replace(const char *path, const struct buffer *contents, struct error *error);
+
+int file_make_directories(const char *path, struct error *error);
+bool file_is_directory(const char *path);
+
+/* Formats a path into PATH_MAX bytes. */
+int file_path(char *out, struct error *error, const char *format, ...) PRINTF_LIKE(3);
+
+const char *file_base_name(const char *path);
+
+typedef VECTOR(char *) path_list;
+
+/* Appends the paths of a directory's entries, without hidden ones, sorted by name. */
+int file_list(const char *directory, path_list *paths, struct error *error);
+
+/* Appends a copy. False when memory ran out. */
+bool path_list_add(path_list *paths, const char *path);
+void path_list_free(path_list *paths);

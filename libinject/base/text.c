@@ -1,0 +1,149 @@
+#include "base/text.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REPLACEMENT_CHARACTER 0xfffd
+
+locale_t text_use_c_locale(void) {
+    /* glibc returns a static object for "C", so this neither allocates nor fails. */
+    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+}
+
+size_t text_vformat(char *out, size_t capacity, const char *format, va_list arguments) {
+    locale_t previous = text_use_c_locale();
+    int size = vsnprintf(out, capacity, format, arguments);
+    uselocale(previous);
+    return size < 0 ? 0 : (size_t)size;
+}
+
+size_t text_format(char *out, size_t capacity, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = text_vformat(out, capacity, format, arguments);
+    va_end(arguments);
+    return size;
+}
+
+bool text_parse_number(const char **text, double *value) {
+    char *end;
+    locale_t previous = text_use_c_locale();
+    *value = strtod(*text, &end);
+    uselocale(previous);
+    size_t size = (size_t)(end - *text);
+    if (!size || strspn(*text, "0123456789+-.eE") < size || !isfinite(*value))
+        return false;
+    *text = end;
+    return true;
+}
+
+static int lower(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter;
+}
+
+bool text_equal(const char *a, const char *b) {
+    return strcmp(a, b) == 0;
+}
+
+bool text_equal_ignoring_case(const char *a, const char *b) {
+    for (; *a && lower(*a) == lower(*b); a++)
+        b++;
+    return *a == *b;
+}
+
+bool text_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix) {
+    size_t size = strlen(text);
+    size_t suffix_size = strlen(suffix);
+    return size >= suffix_size && text_equal(text + size - suffix_size, suffix);
+}
+
+char *text_trim(char *text) {
+    static const char spaces[] = " \t\r\n";
+    text += strspn(text, spaces);
+    for (size_t size = strlen(text); size && strchr(spaces, text[size - 1]); size--)
+        text[size - 1] = '\0';
+    return text;
+}
+
+static bool is_valid_character(uint32_t character) {
+    return character <= 0x10ffff && (character < 0xd800 || character > 0xdfff);
+}
+
+uint32_t text_next_character(const char **text) {
+    static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)(*text)++;
+    if (bytes[0] < 0x80)
+        return bytes[0];
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return REPLACEMENT_CHARACTER;
+    unsigned following = bytes[0] < 0xe0 ? 1 : bytes[0] < 0xf0 ? 2 : 3;
+    uint32_t character = bytes[0] & (0x3fU >> following);
+    for (unsigned i = 1; i <= following; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return REPLACEMENT_CHARACTER;
+        character = character << 6 | (bytes[i] & 0x3f);
+    }
+    if (character < smallest[following] || !is_valid_character(character))
+        return REPLACEMENT_CHARACTER;
+    *text += following;
+    return character;
+}
+
+size_t text_put_character(char *out, uint32_t character) {
+    static const unsigned char lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    if (!is_valid_character(character))
+        character = REPLACEMENT_CHARACTER;
+    size_t size = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
+    for (size_t i = size - 1; i; i--, character >>= 6)
+        out[i] = (char)(0x80 | (character & 0x3f));
+    out[0] = (char)(lead[size] | character);
+    return size;
+}
+
+size_t text_from_wide(char *out, size_t capacity, const wchar_t *wide) {
+    size_t size = 0;
+    for (; wide && *wide && size + 4 < capacity; wide++)
+        size += text_put_character(out + size, (uint32_t)*wide);
+    out[size] = '\0';
+    return size;
+}
+
+size_t text_size_within(const char *text, size_t limit) {
+    size_t size = strnlen(text, limit);
+    for (int back = 0; back < 3 && size && (text[size] & 0xc0) == 0x80; back++)
+        size--;
+    return size;
+}
+
+unsigned text_distance(const char *a, const char *b) {
+    unsigned row[256];
+    size_t size_a = strnlen(a, ARRAY_SIZE(row) - 1);
+    size_t size_b = strnlen(b, ARRAY_SIZE(row) - 1);
+    for (unsigned j = 0; j <= size_b; j++)
+        row[j] = j;
+    for (unsigned i = 1; i <= size_a; i++) {
+        unsigned diagonal = row[0];
+        row[0] = i;
+        for (size_t j = 1; j <= size_b; j++) {
+            unsigned replaced = diagonal + (lower(a[i - 1]) != lower(b[j - 1]));
+            unsigned skipped = MIN(row[j], row[j - 1]) + 1;
+            diagonal = row[j];
+            row[j] = MIN(replaced, skipped);
+        }
+    }
+    return row[size_b];
+}
+
+void nearest_name_consider(struct nearest_name *nearest, const char *candidate) {
+    unsigned distance = text_distance(nearest->wanted, candidate);
+    if (!nearest->best || distance < nearest->distance) {
+        nearest->best = candidate;
+        nearest->distance = distance;
+    }
+}

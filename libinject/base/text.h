@@ -1,0 +1,49 @@
+/* Text helpers that ignore the program's locale. Any thread. */
+#pragma once
+
+#include <locale.h>
+#include <stdarg.h>
+#include <wchar.h>
+
+#include "base/util.h"
+
+/* Switches this thread to the C locale. Pass the result to uselocale to switch back. */
+locale_t text_use_c_locale(void);
+
+/* snprintf in the C locale. Returns the size that the whole text needs, without its NUL. */
+size_t text_format(char *out, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
+size_t text_vformat(char *out, size_t capacity, const char *format, va_list arguments);
+
+/* Parses a finite decimal number at *text and moves past it. */
+bool text_parse_number(const char **text, double *value);
+
+bool text_equal(const char *a, const char *b);
+bool text_equal_ignoring_case(const char *a, const char *b);
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Removes white space from both ends, in place. */
+char *text_trim(char *text);
+
+/* Decodes one character and moves past it. A byte that is not valid UTF-8 reads as U+FFFD. */
+uint32_t text_next_character(const char **text);
+
+/* Writes one character and returns its size, 1 to 4. Invalid ones become U+FFFD. */
+size_t text_put_character(char *out, uint32_t character);
+
+/* Converts as much as fits, ends it with a NUL, and returns the size. */
+size_t text_from_wide(char *out, size_t capacity, const wchar_t *wide);
+
+/* The size of the text's longest prefix of at most `limit` bytes that splits no character. */
+size_t text_size_within(const char *text, size_t limit);
+
+/* Edit distance, ignoring case, over the first 255 bytes of each. */
+unsigned text_distance(const char *a, const char *b);
+
+/* Finds the candidate nearest to a mistyped name. Start with only `wanted` set. */
+struct nearest_name {
+    const char *wanted;
+    const char *best;
+    unsigned distance;
+};
+void nearest_name_consider(struct nearest_name *nearest, const char *candidate);

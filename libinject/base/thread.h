@@ -1,0 +1,32 @@
+/* Threads that take none of the program's signals, and a lock with a condition. Any thread. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/util.h"
+
+/* Starts a thread with every signal blocked and the C locale. Returns 0 or a negative errno. */
+int thread_start(pthread_t *thread, const char *name, void (*body)(void *), void *argument);
+
+struct monitor {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+};
+
+void monitor_init(struct monitor *monitor);
+
+static inline void monitor_lock(struct monitor *monitor) {
+    pthread_mutex_lock(&monitor->mutex);
+}
+
+static inline void monitor_unlock(struct monitor *monitor) {
+    pthread_mutex_unlock(&monitor->mutex);
+}
+
+static inline void monitor_notify(struct monitor *monitor) {
+    pthread_cond_broadcast(&monitor->changed);
+}
+
+/* Waits, locked, for a notification. False once the monotonic deadline has passed.
+ * Not a cancellation point. */
+bool monitor_wait_until(struct monitor *monitor, uint64_t deadline_ns);

@@ -1,0 +1,203 @@
+#include "capture/activity.h"
+
+#include <string.h>
+
+#define MAX_SPARE_BUFFERS 48
+#define BACKLOG_BUFFERS 16
+
+/* CUPTI's buffer callbacks have no context. It stays set after a fork, where they never run. */
+static struct activity *registered;
+
+static struct activity_buffer *buffer_of(uint8_t *bytes) {
+    return (struct activity_buffer *)(bytes - offsetof(struct activity_buffer, bytes));
+}
+
+static struct activity_buffer *take_spare(struct activity *activity) {
+    pthread_mutex_lock(&activity->mutex);
+    struct activity_buffer *buffer = activity->spare;
+    if (buffer) {
+        activity->spare = buffer->next;
+        activity->spare_count--;
+    }
+    pthread_mutex_unlock(&activity->mutex);
+    return buffer;
+}
+
+/* Refusing a buffer crashes CUPTI before 12.9, so out of memory this waits for the worker's. */
+static struct activity_buffer *buffer_obtain(struct activity *activity) {
+    for (int attempt = 0; attempt < 1000; attempt++) {
+        struct activity_buffer *buffer = take_spare(activity);
+        if (buffer)
+            return buffer;
+        if ((buffer = aligned_alloc(_Alignof(struct activity_buffer), sizeof *buffer)))
+            return memset(buffer, 0, sizeof *buffer);
+        journals_wake(&activity->capture->journals);
+        clock_sleep_ns(MILLISECOND_NS);
+    }
+    return NULL;
+}
+
+static void CUPTIAPI on_buffer_requested(uint8_t **bytes, size_t *size, size_t *max_records) {
+    int saved_errno = errno;
+    struct activity *activity = registered;
+    struct activity_buffer *buffer = buffer_obtain(activity);
+    *bytes = buffer ? buffer->bytes : NULL;
+    *size = buffer ? sizeof buffer->bytes : 0;
+    *max_records = 0;
+    if (buffer) {
+        pthread_mutex_lock(&activity->mutex);
+        buffer->requested_ns = clock_now_ns();
+        buffer->next = activity->lent;
+        activity->lent = buffer;
+        pthread_mutex_unlock(&activity->mutex);
+    }
+    errno = saved_errno;
+}
+
+static uint64_t count_records(const struct activity *activity, struct activity_buffer *buffer) {
+    uint64_t count = 0;
+    CUpti_Activity *record = NULL;
+    while (activity->capture->cupti.ActivityGetNextRecord(buffer->bytes, buffer->valid_bytes,
+                                                          &record) == CUPTI_SUCCESS)
+        count++;
+    return count;
+}
+
+static void CUPTIAPI on_buffer_completed(CUcontext context, uint32_t stream, uint8_t *bytes,
+                                         size_t size, size_t valid_bytes) {
+    struct activity *activity = registered;
+    int saved_errno = errno;
+    pthread_mutex_lock(&activity->mutex);
+    struct activity_buffer **link = &activity->lent;
+    while (*link && (!bytes || *link != buffer_of(bytes)))
+        link = &(*link)->next;
+    struct activity_buffer *buffer = *link; /* NULL for one that an earlier tool handed out */
+    bool kept = buffer && activity->completed_count < activity->max_completed;
+    if (buffer) {
+        *link = buffer->next;
+        buffer->valid_bytes = MIN(valid_bytes, sizeof buffer->bytes);
+    }
+    if (kept) {
+        buffer->next = activity->completed;
+        activity->completed = buffer;
+    }
+    bool backlog = kept && ++activity->completed_count == MIN(BACKLOG_BUFFERS, activity->max_completed);
+    pthread_mutex_unlock(&activity->mutex);
+    if (buffer && !kept) {
+        activity->lost_records += count_records(activity, buffer);
+        activity_recycle(activity, buffer);
+    }
+    if (backlog)
+        journals_wake(&activity->capture->journals);
+    errno = saved_errno;
+}
+
+struct activity_buffer *activity_recycle(struct activity *activity, struct activity_buffer *buffer) {
+    struct activity_buffer *next = buffer->next;
+    memset(buffer->bytes, 0, sizeof buffer->bytes); /* here, and not on the launching thread */
+    pthread_mutex_lock(&activity->mutex);
+    if (activity->spare_count < MAX_SPARE_BUFFERS) {
+        buffer->next = activity->spare;
+        activity->spare = buffer;
+        activity->spare_count++;
+        buffer = NULL;
+    }
+    pthread_mutex_unlock(&activity->mutex);
+    free(buffer);
+    return next;
+}
+
+int activity_start(struct activity *activity, struct capture *capture, uint64_t max_bytes,
+                   struct error *error) {
+    *activity = (struct activity){
+        .capture = capture,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .switch_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .max_completed = max_bytes ? MAX(max_bytes / ACTIVITY_BUFFER_BYTES, 2) : SIZE_MAX,
+    };
+    if (!capture->cupti.ActivityGetNextRecord)
+        return cupti_check(&capture->cupti, "cuptiActivityGetNextRecord",
+                           CUPTI_ERROR_API_NOT_IMPLEMENTED, error);
+    registered = activity;
+    uint8_t zeroed = 1;
+    size_t size = sizeof zeroed;
+    CUPTI_CALL(&capture->cupti, error, ActivitySetAttribute,
+               CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &zeroed);
+    return CUPTI_CALL(&capture->cupti, error, ActivityRegisterCallbacks, on_buffer_requested,
+                      on_buffer_completed);
+}
+
+static int switch_kind(const struct activity *activity, CUpti_ActivityKind kind, bool on,
+                       struct error *error) {
+    const struct cupti *cupti = &activity->capture->cupti;
+    return on ? CUPTI_CALL(cupti, error, ActivityEnable, kind)
+              : CUPTI_CALL(cupti, error, ActivityDisable, kind);
+}
+
+static int update_kernel_tracing(struct activity *activity, struct error *error) {
+    static const CUpti_ActivityKind kinds[] = {
+        [KERNELS_CONCURRENT] = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+        [KERNELS_SERIAL] = CUPTI_ACTIVITY_KIND_KERNEL,
+    };
+    enum kernel_tracing wanted = !activity->enabled ? KERNELS_OFF
+                                 : activity->serial ? KERNELS_SERIAL
+                                                    : KERNELS_CONCURRENT;
+    int code = 0;
+    if (activity->kernels != wanted && activity->kernels != KERNELS_OFF &&
+        !(code = switch_kind(activity, kinds[activity->kernels], false, error)))
+        activity->kernels = KERNELS_OFF;
+    if (!code && activity->kernels != wanted && !(code = switch_kind(activity, kinds[wanted], true, error)))
+        activity->kernels = wanted;
+    return code;
+}
+
+int activity_set_enabled(struct activity *activity, bool enabled, struct error *error) {
+    static const CUpti_ActivityKind others[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                                CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2};
+    pthread_mutex_lock(&activity->switch_mutex);
+    bool changes = activity->enabled != enabled;
+    activity->enabled = enabled;
+    int code = update_kernel_tracing(activity, error);
+    for (size_t i = 0; changes && i < ARRAY_SIZE(others); i++) {
+        struct error other_error;
+        if (switch_kind(activity, others[i], enabled, &other_error) && !code)
+            code = error_set(error, EIO, "%s", other_error.message);
+    }
+    pthread_mutex_unlock(&activity->switch_mutex);
+    return code;
+}
+
+int activity_set_serial(struct activity *activity, bool serial, struct error *error) {
+    pthread_mutex_lock(&activity->switch_mutex);
+    activity->serial = serial;
+    int code = update_kernel_tracing(activity, error);
+    pthread_mutex_unlock(&activity->switch_mutex);
+    return code;
+}
+
+struct activity_buffer *activity_collect(struct activity *activity, bool forced,
+                                         uint64_t *settled_ns) {
+    const struct cupti *cupti = &activity->capture->cupti;
+    struct error ignored;
+    size_t dropped = 0;
+    *settled_ns = clock_now_ns();
+    CUPTI_CALL(cupti, &ignored, ActivityFlushAll, forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    if (!CUPTI_CALL(cupti, &ignored, ActivityGetNumDroppedRecords, NULL, 0, &dropped))
+        activity->lost_records += dropped;
+
+    pthread_mutex_lock(&activity->mutex);
+    for (const struct activity_buffer *lent = activity->lent; lent; lent = lent->next)
+        *settled_ns = MIN(*settled_ns, lent->requested_ns);
+    struct activity_buffer *newest = activity->completed;
+    activity->completed = NULL;
+    activity->completed_count = 0;
+    pthread_mutex_unlock(&activity->mutex);
+
+    struct activity_buffer *oldest = NULL;
+    for (struct activity_buffer *next; newest; newest = next) {
+        next = newest->next;
+        newest->next = oldest;
+        oldest = newest;
+    }
+    return oldest;
+}

@@ -1,0 +1,27 @@
+/* Which driver calls gpuprof listens to, and what each one does. Classified by name, so that calls
+ * newer than the headers are handled too. Any thread. */
+#pragma once
+
+#include "record/event.h"
+
+enum call_action {
+    ACTION_NONE, /* only recorded */
+    ACTION_LAUNCH,
+    ACTION_LAUNCH_EX,
+    ACTION_LAUNCH_LEGACY, /* has no parameters that we read */
+    ACTION_LAUNCH_GRAPH,
+    ACTION_BEGIN_CAPTURE,
+    ACTION_END_CAPTURE,
+    ACTION_RETAIN_CONTEXT,
+    ACTION_PROFILER_START,
+    ACTION_PROFILER_STOP,
+};
+
+struct call_class {
+    bool wanted; /* at every trace level */
+    bool per_thread_stream;
+    uint8_t kind;   /* enum call_kind */
+    uint8_t action; /* enum call_action */
+};
+
+struct call_class call_classify(const char *name);

@@ -1,0 +1,284 @@
+#include "capture/callbacks.h"
+
+#include <string.h>
+
+/* The parameters of the calls that we look into, as in generated_cuda_meta.h. The cooperative
+ * launch and the per-thread-stream variants begin the same way. */
+struct launch_parameters {
+    CUfunction function;
+    unsigned dimensions[7]; /* grid, block, and dynamic shared memory */
+    CUstream stream;
+};
+
+struct launch_ex_parameters {
+    const CUlaunchConfig *config;
+    CUfunction function;
+};
+
+struct graph_parameters {
+    CUgraphExec graph;
+    CUstream stream;
+};
+
+struct retain_parameters {
+    CUcontext *context;
+    CUdevice device;
+};
+
+/* CUPTI's name goes away with its module, so launches refer to a copy. */
+static const struct symbol *kernel_symbol(struct thread_state *state, const char *name) {
+    if (!name)
+        return symbol_intern("(unknown)");
+    const struct symbol **cached = &state->symbol_cache[hash_combine(0, (uintptr_t)name) % SYMBOL_CACHE_SIZE];
+    if (!*cached || strcmp((*cached)->text, name) != 0)
+        *cached = symbol_intern(name);
+    return *cached;
+}
+
+static void site_read_parameters(struct launch_site *site, enum call_action action,
+                                 const void *parameters) {
+    if (action == ACTION_LAUNCH) {
+        const struct launch_parameters *launch = parameters;
+        site->stream = launch->stream;
+        site->identity = hash_combine(hash_bytes(launch->dimensions, sizeof launch->dimensions),
+                                      (uintptr_t)launch->function);
+    } else if (action == ACTION_LAUNCH_EX) {
+        const struct launch_ex_parameters *launch = parameters;
+        if (!launch->config)
+            return;
+        site->stream = launch->config->hStream;
+        site->identity = hash_combine(hash_bytes(launch->config, 7 * sizeof(unsigned)),
+                                      (uintptr_t)launch->function);
+    } else if (action == ACTION_LAUNCH_GRAPH) {
+        const struct graph_parameters *launch = parameters;
+        site->stream = launch->stream;
+        site->identity = hash_combine(0, (uintptr_t)launch->graph);
+    }
+}
+
+static bool is_being_captured(struct capture *capture, CUstream stream) {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (atomic_load_explicit(&capture->stream_captures, memory_order_relaxed) > 0 && stream)
+        capture->driver.stream_is_capturing(stream, &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static void launch_enter(struct thread_state *state, struct call_class class,
+                         const CUpti_CallbackData *call) {
+    struct capture *capture = state->capture;
+    struct launch_site *site = &state->site;
+    *site = (struct launch_site){
+        .kind = class.kind,
+        .thread = state->journal->thread,
+        .correlation = call->correlationId,
+        .context = call->context,
+        .range_hint = state->range_hint,
+    };
+    site_read_parameters(site, class.action, call->functionParams);
+    if (!site->stream && class.per_thread_stream)
+        site->stream = CU_STREAM_PER_THREAD;
+    if (class.kind <= CALL_GRAPH && is_being_captured(capture, site->stream))
+        return; /* nothing runs now: the graph's launch will own this work */
+    if (call->context && state->context_uid != call->contextUid + 1 &&
+        capture->driver.context_device(&state->context_device) == CUDA_SUCCESS)
+        state->context_uid = call->contextUid + 1;
+    site->device = state->context_device;
+    if (class.kind == CALL_KERNEL)
+        site->kernel = kernel_symbol(state, call->symbolName);
+    state->in_launch = true;
+    if (capture->observer.before_launch)
+        capture->observer.before_launch(capture->observer.context, site);
+}
+
+static void call_record(struct thread_state *state, const CUpti_CallbackData *call,
+                        enum call_kind kind, const struct launch_site *site, int result) {
+    if (state->is_busy)
+        return;
+    state->is_busy = true;
+    struct entry *entry = journal_begin(state->journal, ENTRY_CALL, sizeof(struct call_entry));
+    if (entry) {
+        *(struct call_entry *)entry_payload(entry) = (struct call_entry){
+            .start_ns = *call->correlationData,
+            .name = call->functionName,
+            .kernel = site ? site->kernel : NULL,
+            .watch_key = site ? site->watch_key : 0,
+            .correlation = call->correlationId,
+            .result = (uint16_t)result,
+            .kind = (uint8_t)kind,
+            .flags = site && site->measured ? CALL_MEASURED : 0,
+        };
+        journal_commit(state->journal, entry, clock_now_ns());
+    }
+    state->is_busy = false;
+}
+
+static void call_enter(struct thread_state *state, struct call_class class,
+                       const CUpti_CallbackData *call) {
+    bool launches = call_kind_launches(class.kind) && !state->in_launch;
+    if (launches)
+        launch_enter(state, class, call);
+    uint64_t now_ns = clock_now_ns();
+    *call->correlationData = now_ns;
+    if (launches && state->in_launch) {
+        atomic_store_explicit(&state->journal->call_correlation, call->correlationId, memory_order_relaxed);
+        atomic_store_explicit(&state->journal->call_start_ns, now_ns, memory_order_release);
+    }
+}
+
+static void call_exit(struct thread_state *state, struct call_class class,
+                      const CUpti_CallbackData *call, int result) {
+    struct launch_site *site = &state->site;
+    if (!state->in_launch || site->correlation != call->correlationId || site->kind != class.kind) {
+        call_record(state, call, call_kind_launches(class.kind) ? CALL_OTHER : class.kind, NULL, result);
+        return;
+    }
+    call_record(state, call, result ? CALL_OTHER : class.kind, result ? NULL : site, result);
+    atomic_store_explicit(&state->journal->call_start_ns, 0, memory_order_release);
+    const struct capture_observer *observer = &state->capture->observer;
+    if (observer->after_launch)
+        observer->after_launch(observer->context, site, !result);
+    state->in_launch = false;
+}
+
+/* These matter inside and outside the window of recording. */
+static void follow_action(struct capture *capture, enum call_action action,
+                          const CUpti_CallbackData *call, CUresult result) {
+    const struct capture_observer *observer = &capture->observer;
+    bool entering = call->callbackSite == CUPTI_API_ENTER;
+    if (action == ACTION_BEGIN_CAPTURE && entering) {
+        capture->stream_captures++;
+        if (observer->before_stream_capture)
+            observer->before_stream_capture(observer->context);
+    } else if ((action == ACTION_BEGIN_CAPTURE && result) ||
+               (action == ACTION_END_CAPTURE && !entering &&
+                (!result || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+                 result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED))) {
+        if (--capture->stream_captures < 0) /* it began before we were there */
+            capture->stream_captures++;
+    } else if (action == ACTION_RETAIN_CONTEXT && entering && observer->context_changed) {
+        const struct retain_parameters *parameters = call->functionParams;
+        observer->context_changed(observer->context, CONTEXT_COMING, parameters->device, NULL);
+    } else if (action >= ACTION_PROFILER_START && !entering && capture->profiler_switched) {
+        capture->profiler_switched(capture->owner, action == ACTION_PROFILER_START);
+    }
+}
+
+static void on_call(struct thread_state *state, struct call_class class,
+                    const CUpti_CallbackData *call) {
+    bool entering = call->callbackSite == CUPTI_API_ENTER;
+    int result = entering || !call->functionReturnValue ? 0 : *(const int *)call->functionReturnValue;
+    if (UNLIKELY(class.action >= ACTION_BEGIN_CAPTURE))
+        follow_action(state->capture, class.action, call, (CUresult)result);
+    if (!call->correlationData)
+        return;
+    if (entering) {
+        *call->correlationData = 0;
+        if (atomic_load_explicit(&state->capture->recording, memory_order_acquire))
+            call_enter(state, class, call);
+    } else if (*call->correlationData) {
+        call_exit(state, class, call, result);
+    }
+}
+
+static void on_resource(struct capture *capture, CUpti_CallbackId id, const CUpti_ResourceData *data) {
+    const struct capture_observer *observer = &capture->observer;
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+        uint32_t device = 0;
+        if (!capture->cupti.GetDeviceId || capture->cupti.GetDeviceId(data->context, &device))
+            return;
+        capture_append(ENTRY_CONTEXT, device, NULL, 0, NULL, 0);
+        if (observer->context_changed)
+            observer->context_changed(observer->context, CONTEXT_COMING, (int)device, data->context);
+    } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING && observer->context_changed) {
+        observer->context_changed(observer->context, CONTEXT_GOING, -1, data->context);
+    } else if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING && observer->stream_going) {
+        observer->stream_going(observer->context, data->resourceHandle.stream);
+    }
+}
+
+static void on_fatal_error(struct callbacks *callbacks, const CUpti_StateData *data) {
+    if (!atomic_exchange(&callbacks->reported_fatal_error, true))
+        capture_warn("CUPTI has shut itself down, so GPU work from here on is missing: %.300s",
+                     data->notification.message ? data->notification.message : "it gave no reason");
+}
+
+static void CUPTIAPI on_callback(void *context, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                 const void *data) {
+    struct callbacks *callbacks = context;
+    if (callbacks->capture != capture_active || (capture_thread && capture_thread->quiet))
+        return;
+    struct thread_state *state = thread_state_get();
+    if (!state || !state->journal)
+        return;
+    int saved_errno = errno;
+    state->quiet++;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < CALLBACK_ID_LIMIT)
+        on_call(state, callbacks->classes[id], data);
+    else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API)
+        on_call(state, (struct call_class){.kind = CALL_RUNTIME}, data);
+    else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+        on_resource(callbacks->capture, id, data);
+    else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
+        on_fatal_error(callbacks, data);
+    state->quiet--;
+    errno = saved_errno;
+}
+
+static int enable_driver_calls(struct callbacks *callbacks, struct error *error) {
+    const struct cupti *cupti = &callbacks->capture->cupti;
+    int code = 0;
+    for (uint32_t id = 0; id < CALLBACK_ID_LIMIT; id++)
+        callbacks->classes[id].kind = CALL_OTHER;
+    /* Ids are dense, and CUPTI refuses those past its last. */
+    for (uint32_t id = 1, unnamed = 0; id < CALLBACK_ID_LIMIT && unnamed < 64 && !code; id++) {
+        const char *name = NULL;
+        if (CUPTI_CALL(cupti, error, GetCallbackName, CUPTI_CB_DOMAIN_DRIVER_API, id, &name) || !name) {
+            unnamed++;
+            continue;
+        }
+        unnamed = 0;
+        callbacks->classes[id] = call_classify(name);
+        if (callbacks->classes[id].wanted)
+            code = CUPTI_CALL(cupti, error, EnableCallback, 1, callbacks->subscriber,
+                              CUPTI_CB_DOMAIN_DRIVER_API, id);
+    }
+    if (!code && !callbacks->classes[CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel].wanted)
+        code = error_set(error, EIO, "CUPTI does not name its callbacks; run 'gpuprof doctor'");
+    return code;
+}
+
+int callbacks_subscribe(struct callbacks *callbacks, struct capture *capture, bool every_call,
+                        struct error *error) {
+    static const CUpti_CallbackId resources[] = {CUPTI_CBID_RESOURCE_CONTEXT_CREATED,
+                                                 CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                                                 CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING};
+    const struct cupti *cupti = &capture->cupti;
+    callbacks->capture = capture;
+    int code = cupti_subscribe(cupti, &callbacks->subscriber, on_callback, callbacks, error);
+    if (code)
+        return code;
+    code = enable_driver_calls(callbacks, error);
+    for (size_t i = 0; i < ARRAY_SIZE(resources) && !code; i++)
+        code = CUPTI_CALL(cupti, error, EnableCallback, 1, callbacks->subscriber,
+                          CUPTI_CB_DOMAIN_RESOURCE, resources[i]);
+    if (!code && every_call)
+        code = CUPTI_CALL(cupti, error, EnableDomain, 1, callbacks->subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
+    if (!code && every_call)
+        code = CUPTI_CALL(cupti, error, EnableDomain, 1, callbacks->subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
+    struct error ignored;
+    if (code)
+        CUPTI_CALL(cupti, &ignored, Unsubscribe, callbacks->subscriber);
+    else
+        CUPTI_CALL(cupti, &ignored, EnableCallback, 1, callbacks->subscriber, CUPTI_CB_DOMAIN_STATE,
+                   CUPTI_CBID_STATE_FATAL_ERROR);
+    return code;
+}
+
+bool callbacks_are_alive(const struct callbacks *callbacks) {
+    struct error ignored;
+    uint32_t enabled = 0;
+    return !CUPTI_CALL(&callbacks->capture->cupti, &ignored, GetCallbackState, &enabled,
+                       callbacks->subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+                       CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) &&
+           enabled;
+}

@@ -1,0 +1,68 @@
+/* What the entries of a journal hold. */
+#pragma once
+
+#include "capture/symbols.h"
+#include "record/event.h"
+
+#define RANGE_NAME_MAX_BYTES 4096
+
+enum entry_type {
+    /* small: the domain's symbol id. Then, as flagged, a uint64_t id and range_attributes; then,
+     * except for a pop or an end, the name with its NUL. */
+    ENTRY_PUSH,
+    ENTRY_POP,
+    ENTRY_START,
+    ENTRY_END,
+    ENTRY_MARK,
+    ENTRY_THREAD,       /* small: the tid. Then the thread's name. */
+    ENTRY_THREAD_RESET, /* the thread ended, or entries of its were dropped */
+    ENTRY_NAME,         /* struct name_entry */
+    ENTRY_CALL,         /* struct call_entry, stamped as the call returned */
+    ENTRY_CONTEXT,      /* small: the device */
+    ENTRY_METRIC_SET,   /* struct metric_set_entry */
+    ENTRY_COUNTERS,     /* struct values_entry */
+    ENTRY_SAMPLE,       /* struct values_entry */
+    ENTRY_STALL,        /* struct event_stall */
+    ENTRY_WINDOW,       /* small: whether it opens */
+    ENTRY_LOSS,         /* small: the loss_kind, of which one was lost */
+    ENTRY_WARNING,      /* the text */
+    ENTRY_INFO,         /* the key and the value, each with its NUL */
+};
+
+enum { ENTRY_HAS_ID = 1, ENTRY_HAS_ATTRIBUTES = 2, ENTRY_IS_MAIN_THREAD = 4 };
+
+struct name_entry {
+    enum name_kind kind;
+    uint32_t domain;
+    uint32_t id;
+    char text[];
+};
+
+struct call_entry {
+    uint64_t start_ns;
+    const char *name; /* CUPTI's, which stays */
+    const struct symbol *kernel;
+    uint64_t watch_key; /* if not 0, the observer wants this kernel's time */
+    uint32_t correlation;
+    uint16_t result;
+    uint8_t kind;
+    uint8_t flags;
+};
+
+struct metric_set_entry {
+    uint32_t id;
+    uint32_t method;
+    uint32_t lower_bound_roles;
+    uint32_t count;
+    struct metric_entry entries[]; /* names are symbol ids */
+};
+
+struct values_entry {
+    uint64_t start_ns; /* samples: on CUPTI's clock */
+    uint64_t end_ns;
+    uint32_t device;
+    uint32_t correlation; /* counters */
+    uint32_t set;
+    uint32_t count;
+    double values[];
+};

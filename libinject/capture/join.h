@@ -1,0 +1,62 @@
+/* Matches CUPTI's activity records to their launches by correlation id, and works out up to where
+ * the stream is whole. Worker only. */
+#pragma once
+
+#include "capture/activity.h"
+#include "capture/emitter.h"
+
+#define JOIN_MAX_PENDING 1000000
+
+struct pending_launch {
+    uint64_t start_ns;
+    uint64_t watch_key;
+    uint32_t correlation;
+    uint32_t duration_us; /* of the call */
+    uint8_t kind;
+    bool has_work;
+    bool awaits_counters;
+    bool measured;
+};
+
+struct parked_record;
+
+struct join {
+    struct emitter *emitter;
+    VECTOR(struct pending_launch) pending; /* in launch order; those before `head` are done */
+    size_t head;
+    uint64_t first_id;          /* of pending.items[0] */
+    struct map by_correlation;  /* uint64_t launch ids */
+    uint64_t awaited_kernels;   /* launches of kernels or graphs with no record yet */
+    struct calls_in_progress calls;
+    VECTOR(struct parked_record) parked; /* records that came before their call returned */
+    uint64_t offset_ns;                  /* CUPTI's clock less ours */
+    uint64_t previous_offset_ns;         /* before the last step */
+    uint64_t sent_launch;                /* the last watermark */
+    uint64_t sent_time_ns;
+    uint64_t events_at_watermark;
+    uint64_t busy_until_ns; /* when there were last any events */
+    bool drops_orphans; /* tracing has been switched, so work without a launch is from outside */
+    bool reported_step;
+};
+
+void join_init(struct join *join, struct emitter *emitter);
+
+/* Notes a step of the system clock. Call at the start of each round. */
+void join_check_clock(struct join *join);
+
+/* Returns the launch's id. */
+uint64_t join_add_launch(struct join *join, const struct call_entry *call, uint64_t end_ns);
+
+/* The measured launch's id, or 0 if it was given up on. */
+uint64_t join_take_counters(struct join *join, uint32_t correlation);
+
+/* Sends the events of parked records, then of the buffers, which it recycles. `calls` must have
+ * been listed after the buffers were collected, and the journals drained after that. */
+void join_records(struct join *join, struct activity *activity, struct activity_buffer *buffers);
+
+/* Sends a watermark if there is news. Nothing unknown starts before `known_ns`. */
+void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns);
+
+static inline bool join_is_idle(const struct join *join) {
+    return !join->awaited_kernels && !join->parked.count;
+}

@@ -1,0 +1,116 @@
+/* Per-thread buffers of entries, which the program's threads append to without a lock and the
+ * worker reads in time order. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "base/vector.h"
+
+#define JOURNAL_CHUNK_BYTES (64U << 10)
+#define JOURNAL_ENTRY_MAX_BYTES (48U << 10)
+
+/* A payload follows. */
+struct entry {
+    uint16_t size_bytes; /* of both, a multiple of 8 */
+    uint8_t type;
+    uint8_t flags;
+    uint32_t small; /* the type says what it holds */
+    uint64_t time_ns;
+};
+
+struct chunk {
+    _Atomic(struct chunk *) next;
+    atomic_uint used_bytes;
+    _Alignas(64) char bytes[JOURNAL_CHUNK_BYTES - 64];
+};
+
+struct journal {
+    /* The writer's. */
+    struct chunk *tail;
+    uint32_t tail_bytes;
+    uint32_t thread;
+    struct journals *owner;
+    /* While the thread is inside a launching call: its correlation id, and when it began. */
+    atomic_uint call_correlation;
+    _Atomic uint64_t call_start_ns;
+    atomic_bool closed;
+    /* The reader's. */
+    _Alignas(64) struct chunk *head;
+    uint32_t head_bytes;
+};
+
+struct journals {
+    struct monitor monitor; /* guards the next five; the worker sleeps on it too */
+    VECTOR(struct journal *) all;
+    struct chunk *spare;
+    size_t spare_count;
+    size_t chunks_in_use;
+    bool backlog; /* the worker should not wait for its timer */
+    size_t max_chunks;
+    atomic_uint thread_count;
+    _Atomic uint64_t dropped;
+    _Atomic uint64_t stuck_until_ns;
+    VECTOR(struct journal *) reading;
+};
+
+void journals_init(struct journals *journals, uint64_t max_bytes);
+
+/* For the calling thread alone to write. NULL when memory ran out. */
+struct journal *journal_open(struct journals *journals);
+
+/* The worker frees it once it is read. */
+void journal_close(struct journal *journal);
+
+bool journal_grow(struct journal *journal);
+
+static inline size_t entry_size(size_t payload_bytes) {
+    return (sizeof(struct entry) + payload_bytes + 7) & ~(size_t)7;
+}
+
+/* Starts an entry, or counts it as dropped and returns NULL. At the memory cap it waits briefly for
+ * the worker first. Keeps errno. */
+static inline struct entry *journal_begin(struct journal *journal, uint8_t type,
+                                          size_t payload_bytes) {
+    size_t size = entry_size(payload_bytes);
+    if (UNLIKELY(journal->tail_bytes + size > sizeof journal->tail->bytes) && !journal_grow(journal))
+        return NULL;
+    struct entry *entry = (struct entry *)(journal->tail->bytes + journal->tail_bytes);
+    entry->size_bytes = (uint16_t)size;
+    entry->type = type;
+    entry->flags = 0;
+    entry->small = 0;
+    return entry;
+}
+
+static inline void journal_commit(struct journal *journal, struct entry *entry, uint64_t time_ns) {
+    entry->time_ns = time_ns;
+    journal->tail_bytes += entry->size_bytes;
+    atomic_store_explicit(&journal->tail->used_bytes, journal->tail_bytes, memory_order_release);
+}
+
+static inline void *entry_payload(const struct entry *entry) {
+    return (void *)(entry + 1);
+}
+
+/* The rest is for the worker. */
+
+void journals_wake(struct journals *journals);
+
+/* Returns early if woken. */
+void journals_sleep_until(struct journals *journals, uint64_t deadline_ns);
+
+struct calls_in_progress {
+    VECTOR(uint32_t) correlations;
+    uint64_t earliest_ns; /* UINT64_MAX if there is none */
+};
+
+void journals_list_calls(struct journals *journals, struct calls_in_progress *calls);
+
+/* Delivers the entries stamped up to `horizon_ns`, which was read from the clock before this call.
+ * An entry is published before its call returns, so whatever happened before another thread's
+ * entry is delivered before it. */
+void journals_drain(struct journals *journals, uint64_t horizon_ns,
+                    void (*deliver)(void *context, uint32_t thread, const struct entry *entry),
+                    void *context);

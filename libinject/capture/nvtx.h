@@ -1,0 +1,14 @@
+/* Fills the function tables of a module that uses NVTX. Any thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Takes NVTX's NvtxGetExportTableFunc_t. */
+bool nvtx_connect(const void *(*get_export_table)(uint32_t));
+
+/* Takes NVTX's nvtxExtModuleInfo_t. */
+bool nvtx_connect_extension(void *module);
+
+/* Whether NVTX's code is in the program's executable, or in Python's nvtx package in the process. */
+bool nvtx_is_used_by_program(void);

@@ -1,0 +1,229 @@
+#include "capture/sequencer.h"
+
+#include <string.h>
+
+#define MAX_HELD_RANGES 65536
+
+void sequencer_init(struct sequencer *sequencer, struct capture *capture, bool window_open,
+                    struct event_sink sink) {
+    *sequencer = (struct sequencer){
+        .capture = capture, .window_open = window_open, .unannounced = MAP_OF(struct event)};
+    emitter_init(&sequencer->emitter, capture, sink);
+    join_init(&sequencer->join, &sequencer->emitter);
+    sequencer->join.drops_orphans = !window_open;
+}
+
+static void send_from_thread(struct sequencer *sequencer, const struct event *event) {
+    const struct event *announcement = map_find(&sequencer->unannounced, event->thread);
+    if (UNLIKELY(announcement)) {
+        emitter_send(&sequencer->emitter, announcement);
+        map_remove(&sequencer->unannounced, event->thread);
+    }
+    emitter_send(&sequencer->emitter, event);
+}
+
+static bool closes(const struct event *closing, const struct event *opening) {
+    if (closing->type == EVENT_END)
+        return opening->type == EVENT_START && opening->range.id == closing->range.id;
+    return opening->type == EVENT_PUSH && opening->thread == closing->thread &&
+           (closing->type == EVENT_THREAD_RESET || opening->range.domain == closing->range.domain);
+}
+
+/* Forgets the latest held range that the event closes, if there is one. */
+static bool held_cancel(struct sequencer *sequencer, const struct event *closing) {
+    for (size_t i = sequencer->held.count; i--;) {
+        if (closes(closing, &sequencer->held.items[i])) {
+            memmove(&sequencer->held.items[i], &sequencer->held.items[i + 1],
+                    (--sequencer->held.count - i) * sizeof(struct event));
+            return true;
+        }
+    }
+    return false;
+}
+
+static void take_range(struct sequencer *sequencer, uint32_t thread, const struct entry *entry) {
+    static const enum event_type types[] = {[ENTRY_PUSH] = EVENT_PUSH, [ENTRY_POP] = EVENT_POP,
+                                            [ENTRY_START] = EVENT_START, [ENTRY_END] = EVENT_END,
+                                            [ENTRY_MARK] = EVENT_MARK};
+    struct emitter *emitter = &sequencer->emitter;
+    const char *payload = entry_payload(entry);
+    bool is_closing = entry->type == ENTRY_POP || entry->type == ENTRY_END;
+    struct event event;
+    event_begin(&event, types[entry->type], thread, entry->time_ns);
+    event.range = (struct event_range){.domain = emitter_symbol(emitter, entry->small)};
+    if (entry->flags & ENTRY_HAS_ID) {
+        memcpy(&event.range.id, payload, sizeof event.range.id);
+        payload += sizeof event.range.id;
+    }
+    if (entry->flags & ENTRY_HAS_ATTRIBUTES) {
+        memcpy(&event.range.attributes, payload, sizeof event.range.attributes);
+        payload += sizeof event.range.attributes;
+    }
+    if (!is_closing)
+        event.range.name = emitter_range_name(emitter, payload);
+    if (sequencer->window_open || (is_closing && !held_cancel(sequencer, &event)))
+        send_from_thread(sequencer, &event);
+    else if (!is_closing && entry->type != ENTRY_MARK && sequencer->held.count < MAX_HELD_RANGES)
+        emitter->failed |= !vector_push(&sequencer->held, event);
+}
+
+static void take_call(struct sequencer *sequencer, uint32_t thread, const struct entry *entry) {
+    const struct call_entry *call = entry_payload(entry);
+    struct event event;
+    event_begin(&event, EVENT_CALL, thread, call->start_ns);
+    event.call = (struct event_call){
+        .kind = call->kind,
+        .name = emitter_cupti_string(&sequencer->emitter, call->name),
+        .duration_ns = entry->time_ns - call->start_ns,
+        .symbol = call->kernel ? emitter_symbol(&sequencer->emitter, call->kernel->id) : 0,
+        .flags = call->flags,
+        .result = call->result,
+    };
+    if (call_kind_launches(call->kind))
+        event.call.launch = join_add_launch(&sequencer->join, call, entry->time_ns);
+    send_from_thread(sequencer, &event);
+}
+
+static void take_thread(struct sequencer *sequencer, uint32_t thread, const struct entry *entry) {
+    struct event *event = map_insert(&sequencer->unannounced, thread);
+    if (!event) {
+        sequencer->emitter.failed = true;
+        return;
+    }
+    *event = (struct event){.type = EVENT_THREAD, .thread = thread};
+    event->thread_info = (struct event_thread){
+        entry->small, emitter_string(&sequencer->emitter, entry_payload(entry)),
+        !!(entry->flags & ENTRY_IS_MAIN_THREAD)};
+}
+
+static void take_thread_reset(struct sequencer *sequencer, const struct event *event) {
+    while (held_cancel(sequencer, event))
+        continue;
+    if (map_find(&sequencer->unannounced, event->thread))
+        map_remove(&sequencer->unannounced, event->thread);
+    else
+        emitter_send(&sequencer->emitter, event);
+}
+
+static void take_metric_set(struct emitter *emitter, const struct metric_set_entry *set) {
+    struct metric_entry entries[METRIC_SET_MAX];
+    for (uint32_t i = 0; i < set->count; i++) {
+        entries[i] = set->entries[i];
+        entries[i].name = emitter_symbol(emitter, entries[i].name);
+    }
+    emitter_send(emitter, &(struct event){.type = EVENT_METRIC_SET,
+                                          .metric_set = {set->id, set->method, set->lower_bound_roles,
+                                                         set->count, entries}});
+}
+
+static void take_values(struct sequencer *sequencer, const struct entry *entry) {
+    const struct values_entry *values = entry_payload(entry);
+    struct event event = {.type = EVENT_COUNTERS, .time_ns = entry->time_ns};
+    event.values.set = values->set;
+    event.values.values = (struct event_bytes){(const char *)values->values, values->count * sizeof(double)};
+    if (entry->type == ENTRY_SAMPLE) {
+        event.type = EVENT_SAMPLE;
+        event.time_ns = values->start_ns - sequencer->join.offset_ns;
+        event.values.duration_ns = values->end_ns - values->start_ns;
+        event.values.device = values->device;
+        if (event.time_ns > entry->time_ns + SECOND_NS)
+            return; /* from before a step of the system clock */
+    } else {
+        event.values.launch = join_take_counters(&sequencer->join, values->correlation);
+    }
+    emitter_send(&sequencer->emitter, &event);
+}
+
+static void take_window(struct sequencer *sequencer, struct event *event, bool opens) {
+    sequencer->window_open = opens;
+    sequencer->join.drops_orphans = true;
+    VECTOR_FOR_EACH (held, &sequencer->held)
+        send_from_thread(sequencer, held);
+    sequencer->held.count = 0;
+    event->type = EVENT_WINDOW;
+    event->thread = 0;
+    event->window_open = opens;
+    emitter_send(&sequencer->emitter, event);
+}
+
+static void take_rare(struct sequencer *sequencer, uint32_t thread, const struct entry *entry) {
+    struct emitter *emitter = &sequencer->emitter;
+    struct event event = {.thread = thread, .time_ns = entry->time_ns};
+    const char *text = entry_payload(entry);
+    const struct name_entry *name = entry_payload(entry);
+    switch ((enum entry_type)entry->type) {
+    case ENTRY_THREAD:
+        take_thread(sequencer, thread, entry);
+        break;
+    case ENTRY_THREAD_RESET:
+        event.type = EVENT_THREAD_RESET;
+        take_thread_reset(sequencer, &event);
+        break;
+    case ENTRY_NAME:
+        event = (struct event){.type = EVENT_NAME, .name = {name->kind, 0, name->id, 0}};
+        event.name.domain = emitter_symbol(emitter, name->domain);
+        event.name.name = emitter_range_name(emitter, name->text);
+        emitter_send(emitter, &event);
+        break;
+    case ENTRY_CONTEXT:
+        emitter_device(emitter, entry->small);
+        break;
+    case ENTRY_METRIC_SET:
+        take_metric_set(emitter, entry_payload(entry));
+        break;
+    case ENTRY_STALL:
+        event.type = EVENT_STALL;
+        event.stall = *(const struct event_stall *)entry_payload(entry);
+        send_from_thread(sequencer, &event);
+        break;
+    case ENTRY_WINDOW:
+        take_window(sequencer, &event, entry->small);
+        break;
+    case ENTRY_LOSS:
+        emitter_send(emitter, &(struct event){.type = EVENT_LOSS, .loss = {entry->small, 1}});
+        break;
+    case ENTRY_WARNING:
+        emitter_send(emitter, &(struct event){.type = EVENT_WARNING, .bytes = event_text(text)});
+        break;
+    case ENTRY_INFO:
+        emitter_send(emitter, &(struct event){.type = EVENT_INFO,
+                                              .info = {event_text(text), event_text(text + strlen(text) + 1)}});
+        break;
+    default:
+        take_values(sequencer, entry);
+    }
+}
+
+static void take_entry(void *context, uint32_t thread, const struct entry *entry) {
+    if (entry->type <= ENTRY_MARK)
+        take_range(context, thread, entry);
+    else if (entry->type == ENTRY_CALL)
+        take_call(context, thread, entry);
+    else
+        take_rare(context, thread, entry);
+}
+
+static void send_loss(struct emitter *emitter, enum loss_kind kind, uint64_t total, uint64_t *sent) {
+    if (total > *sent)
+        emitter_send(emitter, &(struct event){.type = EVENT_LOSS, .loss = {kind, total - *sent}});
+    *sent = total;
+}
+
+void sequencer_run(struct sequencer *sequencer, struct activity *activity, bool forced,
+                   uint64_t samples_from_ns) {
+    struct journals *journals = &sequencer->capture->journals;
+    uint64_t began_ns = clock_now_ns();
+    uint64_t settled_ns = began_ns;
+    struct activity_buffer *buffers = activity ? activity_collect(activity, forced, &settled_ns) : NULL;
+    /* A record's call is now either still in progress, or in a journal before the horizon. */
+    journals_list_calls(journals, &sequencer->join.calls);
+    join_check_clock(&sequencer->join);
+    journals_drain(journals, clock_now_ns(), take_entry, sequencer);
+    if (activity) {
+        join_records(&sequencer->join, activity, buffers);
+        send_loss(&sequencer->emitter, LOSS_GPU_RECORDS, activity->lost_records, &sequencer->lost_records);
+    }
+    send_loss(&sequencer->emitter, LOSS_HOST_EVENTS, journals->dropped, &sequencer->lost_entries);
+    if (sequencer->emitter.event_count)
+        join_watermark(&sequencer->join, settled_ns, MIN(began_ns, samples_from_ns));
+}

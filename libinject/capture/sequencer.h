@@ -1,0 +1,25 @@
+/* Turns what the program's threads and CUPTI have produced into one ordered stream of events.
+ * Worker only. */
+#pragma once
+
+#include "capture/join.h"
+
+struct sequencer {
+    struct capture *capture;
+    struct emitter emitter;
+    struct join join;
+    bool window_open;
+    /* Ranges that opened outside the window, and are sent if still open when it does. */
+    VECTOR(struct event) held;
+    struct map unannounced; /* struct event: threads that have done nothing worth recording yet */
+    uint64_t lost_records;
+    uint64_t lost_entries;
+};
+
+void sequencer_init(struct sequencer *sequencer, struct capture *capture, bool window_open,
+                    struct event_sink sink);
+
+/* One round. `activity` is NULL before CUDA starts. No sample that is still to come starts before
+ * `samples_from_ns`, which was read before this call. */
+void sequencer_run(struct sequencer *sequencer, struct activity *activity, bool forced,
+                   uint64_t samples_from_ns);

@@ -1,0 +1,54 @@
+#include "capture/symbols.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/demangle.h"
+#include "base/string_table.h"
+
+#define BYTES_PER_SYMBOL 128
+
+static const struct symbol empty = {""};
+static const struct symbol other = {OTHER_NAMES, UINT32_MAX, sizeof OTHER_NAMES - 1};
+
+static struct {
+    pthread_mutex_t mutex;
+    struct string_table texts;
+    struct map by_id;
+} table = {.mutex = PTHREAD_MUTEX_INITIALIZER, .by_id.value_size = sizeof(struct symbol)};
+
+void symbols_lock(void) {
+    pthread_mutex_lock(&table.mutex);
+}
+
+void symbols_unlock(void) {
+    pthread_mutex_unlock(&table.mutex);
+}
+
+const struct symbol *symbol_intern(const char *text) {
+    if (!text || !*text)
+        return &empty;
+    int saved_errno = errno;
+    size_t size = strlen(text);
+    symbols_lock();
+    bool full = table.texts.size_bytes + size + table.by_id.count * BYTES_PER_SYMBOL > SYMBOLS_MAX_BYTES;
+    uint32_t id = full ? string_table_find(&table.texts, text, size)
+                       : string_table_add(&table.texts, text, size);
+    struct symbol *symbol = id == STRING_NONE ? NULL : map_insert(&table.by_id, id);
+    if (symbol && !symbol->text)
+        *symbol = (struct symbol){string_table_text(&table.texts, id), id, (uint32_t)size,
+                                  kernel_name_is_communication(text)};
+    symbols_unlock();
+    errno = saved_errno;
+    return symbol ? symbol : &other;
+}
+
+const struct symbol *symbol_by_id(uint32_t id) {
+    if (!id)
+        return &empty;
+    symbols_lock();
+    const struct symbol *symbol = map_find(&table.by_id, id);
+    symbols_unlock();
+    return symbol ? symbol : &other;
+}

@@ -1,0 +1,23 @@
+/* Strings that last as long as the process, forks included: NVTX domains and registered strings,
+ * whose addresses the program keeps as handles, and kernel and metric names. Any thread. */
+#pragma once
+
+#include "base/util.h"
+
+#define SYMBOLS_MAX_BYTES (64U << 20)
+#define OTHER_NAMES "(other ranges)"
+
+struct symbol {
+    const char *text;
+    uint32_t id; /* counts up from 1; 0 is the empty string */
+    uint32_t size;
+    bool is_communication;
+};
+
+/* Never NULL: past the limit, or out of memory, it is the symbol for OTHER_NAMES. Keeps errno. */
+const struct symbol *symbol_intern(const char *text);
+const struct symbol *symbol_by_id(uint32_t id);
+
+/* Held across fork, so that the child's table is whole. */
+void symbols_lock(void);
+void symbols_unlock(void);

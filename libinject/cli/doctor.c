@@ -1,0 +1,172 @@
+/* gpuprof doctor: checks what profiling needs, and gives the remedy for what is missing. */
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/launch.h"
+#include "cli/machine.h"
+#include "cli/verb.h"
+#include "counters/metric_plan.h"
+#include "report/table.h"
+
+enum verdict { FINE, WARNING, PROBLEM };
+
+struct doctor {
+    struct machine machine;
+    struct buffer text;
+    enum verdict worst;
+};
+
+#define SAY(doctor, verdict, format, ...)                                                          \
+    do {                                                                                           \
+        static const char *const words[] = {"ok  ", "warn", "FAIL"};                               \
+        (doctor)->worst = MAX((doctor)->worst, verdict);                                           \
+        page_line(&(struct page){&(doctor)->text}, "%s  " format, words[verdict], __VA_ARGS__);    \
+    } while (0)
+
+static void check_installation(struct doctor *doctor, struct settings *settings) {
+    char library[PATH_MAX];
+    struct error error;
+    if (launch_find_library(library, &error))
+        SAY(doctor, PROBLEM, "library: %s", error.message);
+    else
+        SAY(doctor, FINE, "library: %s", library);
+    if (launch_load_settings(settings, &error))
+        SAY(doctor, PROBLEM, "settings: %s", error.message);
+}
+
+static void check_rival_variables(struct doctor *doctor) {
+    static const char *const variables[] = {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"};
+    for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+        const char *tool = getenv(variables[i]);
+        if (tool && *tool && !strstr(tool, "gpuprof"))
+            SAY(doctor, WARNING, "other tools: %s names %s; unset it, or use 'gpuprof run', which replaces it",
+                variables[i], tool);
+    }
+}
+
+static void check_rival_processes(struct doctor *doctor) {
+    static const char *const rivals[][2] = {
+        {"nv-hostengine", "DCGM may hold the counters; pause it with 'dcgmi profile --pause'"},
+        {"dcgm-exporter", "DCGM may hold the counters; stop it, or remove its DCGM_FI_PROF metrics"},
+        {"ncu", "Nsight Compute holds the counters while it runs; wait for it"},
+        {"nsys", "Nsight Systems holds the counters if it samples GPU metrics; wait for it"},
+        {"nvidia-cuda-mps", "under MPS the range profiler does not work; set counters to sample"},
+    };
+    bool seen[ARRAY_SIZE(rivals)] = {0};
+    bool any = false;
+    glob_t names = {0};
+    glob("/proc/[0-9]*/comm", GLOB_NOSORT, NULL, &names);
+    for (size_t i = 0; i < names.gl_pathc; i++) {
+        struct buffer name = {0};
+        file_read(names.gl_pathv[i], 64, &name, &(struct error){0});
+        for (size_t r = 0; name.size && r < ARRAY_SIZE(rivals); r++) {
+            if (seen[r] || !text_equal(text_trim(name.data), rivals[r][0]))
+                continue;
+            SAY(doctor, WARNING, "other tools: %s is running: %s", rivals[r][0], rivals[r][1]);
+            any = seen[r] = true;
+        }
+        buffer_free(&name);
+    }
+    globfree(&names);
+    if (!any)
+        SAY(doctor, FINE, "%s", "other tools: no profiler, DCGM or MPS is running");
+}
+
+static void CUPTIAPI ignore_callback(void *context, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                     const void *data) {}
+
+static bool check_cupti(struct doctor *doctor) {
+    const struct machine *machine = &doctor->machine;
+    const struct cupti *cupti = &machine->cupti;
+    struct error error;
+    CUpti_SubscriberHandle subscriber;
+    if (*machine->cupti_failure.message) {
+        SAY(doctor, PROBLEM, "CUPTI: %s", machine->cupti_failure.message);
+        return false;
+    }
+    if (!machine->device_count) {
+        SAY(doctor, FINE, "CUPTI: %s", cupti->path);
+        return false;
+    }
+    if (cupti_subscribe(cupti, &subscriber, ignore_callback, NULL, &error)) {
+        SAY(doctor, PROBLEM, "CUPTI: %s: %s", cupti->path, error.message);
+        return false;
+    }
+    SAY(doctor, FINE, "CUPTI: %s, API version %u", cupti->path, cupti->version);
+    return true;
+}
+
+/* Only starting the counters tells whether they are allowed and free. */
+static int try_sampling(const struct cupti *cupti, int device, const struct metric_plan *plan,
+                        struct error *error) {
+    CUPTI_PARAMS(enable, PmSampling_Enable, .deviceIndex = (size_t)device);
+    int code = CUPTI_CALL(cupti, error, PmSamplingEnable, &enable);
+    if (code)
+        return code;
+    CUPTI_PARAMS(config, PmSampling_SetConfig, .pPmSamplingObject = enable.pPmSamplingObject,
+                 .configSize = plan->config.size, .pConfig = (const uint8_t *)plan->config.data,
+                 .hardwareBufferSize = 4 << 20, .samplingInterval = 1000000,
+                 .triggerMode = CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL);
+    CUPTI_PARAMS(start, PmSampling_Start, .pPmSamplingObject = enable.pPmSamplingObject);
+    CUPTI_PARAMS(stop, PmSampling_Stop, .pPmSamplingObject = enable.pPmSamplingObject);
+    CUPTI_PARAMS(disable, PmSampling_Disable, .pPmSamplingObject = enable.pPmSamplingObject);
+    if (!(code = CUPTI_CALL(cupti, error, PmSamplingSetConfig, &config)) &&
+        !(code = CUPTI_CALL(cupti, error, PmSamplingStart, &start)))
+        code = CUPTI_CALL(cupti, error, PmSamplingStop, &stop);
+    CUPTI_CALL(cupti, &(struct error){0}, PmSamplingDisable, &disable);
+    return code;
+}
+
+static void check_counters(struct doctor *doctor, int device) {
+    const struct machine *machine = &doctor->machine;
+    struct metric_plan plan = {0};
+    struct error error;
+    const char *chip;
+    if (machine_chip(machine, device, &chip, &error) ||
+        metric_plan_for_sampling(&plan, &machine->cupti, chip, "", &error) ||
+        try_sampling(&machine->cupti, device, &plan, &error))
+        SAY(doctor, PROBLEM, "counters on GPU %d: %s. Timing works without them", device, error.message);
+    else if (plan.lower_bound_roles)
+        SAY(doctor, WARNING, "counters on GPU %d: %s samples only lower bounds; select ranges to replay them for exact values",
+            device, chip);
+    else
+        SAY(doctor, FINE, "counters on GPU %d: permitted and free (%s)", device, chip);
+    metric_plan_free(&plan);
+}
+
+static int diagnose(struct arguments *arguments) {
+    static struct doctor doctor;
+    const struct machine *machine = &doctor.machine;
+    check_installation(&doctor, &arguments->settings);
+    check_rival_variables(&doctor);
+    machine_probe(&doctor.machine, settings_text(&arguments->settings, SETTING_CUPTI));
+    if (*machine->driver_failure.message)
+        SAY(&doctor, PROBLEM, "driver: %s", machine->driver_failure.message);
+    else
+        SAY(&doctor, FINE, "driver: CUDA %d.%d", machine->driver.version / 1000, machine->driver.version % 1000 / 10);
+    bool has_cupti = check_cupti(&doctor);
+    for (int device = 0; device < machine->device_count; device++) {
+        struct device_description description;
+        driver_describe_device(&machine->driver, device, &description);
+        SAY(&doctor, FINE, "GPU %d: %s", device, description.name);
+        if (has_cupti)
+            check_counters(&doctor, device);
+    }
+    check_rival_processes(&doctor);
+    struct error error;
+    int code = verb_write_result(NULL, &doctor.text, &error);
+    return code ? verb_fail(code, &error) : doctor.worst == PROBLEM ? EXIT_FAILED : EXIT_DONE;
+}
+
+const struct verb verb_doctor = {
+    .name = "doctor",
+    .operands = "",
+    .help = "check the driver, CUPTI, counter permission and other tools\nIt takes the settings of "
+            "'gpuprof run', and checks them too. Exit status 1 means that something fails.",
+    .settings = ALL_SETTINGS,
+    .run = diagnose,
+};

@@ -1,0 +1,71 @@
+#include "cli/launch.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "config/selection.h"
+
+int launch_find_library(char *path, struct error *error) {
+    static const char *const places[] = {"../lib", "../lib64", "."};
+    char self[PATH_MAX];
+    char candidate[PATH_MAX];
+    if (!realpath("/proc/self/exe", self))
+        return error_from_errno(error, "cannot resolve", "/proc/self/exe");
+    self[file_base_name(self) - self] = '\0';
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+        if (!file_path(candidate, error, "%s%s/" GPUPROF_SONAME, self, places[i]) && realpath(candidate, path))
+            return 0;
+    return error_set(error, ENOENT, GPUPROF_SONAME " is not in %s../lib; keep bin and lib together", self);
+}
+
+int launch_load_settings(struct settings *settings, struct error *error) {
+    struct buffer notices = {0};
+    struct selection selection;
+    int code = settings_load(settings, NULL, &notices, error);
+    settings_print_notices(&notices);
+    if (code || (code = selection_compile(&selection, settings, error)))
+        return code;
+    selection_free(&selection);
+    const char *cupti = settings_text(settings, SETTING_CUPTI);
+    if (strchr(cupti, '/') && access(cupti, R_OK))
+        return error_from_errno(error, settings_origin(settings, SETTING_CUPTI), cupti);
+    return 0;
+}
+
+/* That includes unknown ones, which the user has heard of once and need not from every process. */
+static void drop_our_variables(void) {
+    for (char **entry = environ; *entry;) {
+        char name[256];
+        size_t size = strcspn(*entry, "=");
+        bool ours = strncmp(*entry, SETTING_VARIABLE_PREFIX, strlen(SETTING_VARIABLE_PREFIX)) == 0;
+        if (!ours || size >= sizeof name || !(*entry)[size]) {
+            entry++;
+            continue;
+        }
+        *(char *)mempcpy(name, *entry, size) = '\0';
+        unsetenv(name);
+        entry = environ;
+    }
+}
+
+int launch_export(const struct settings *settings, const char *library, struct error *error) {
+    int failed = setenv("CUDA_INJECTION64_PATH", library, 1) | setenv("NVTX_INJECTION64_PATH", library, 1);
+    drop_our_variables();
+    for (int id = 0; id < SETTING_COUNT; id++) {
+        char variable[SETTING_VARIABLE_BYTES];
+        setting_variable(id, variable);
+        if (settings_has(settings, id) && id != SETTING_CONFIG)
+            failed |= setenv(variable, settings_text(settings, id), 1);
+    }
+    return failed ? error_out_of_memory(error) : 0;
+}
+
+void launch_exec(char **command) {
+    execvp(command[0], command);
+    int reason = errno;
+    bool is_here = reason == ENOENT && !strchr(command[0], '/') && access(command[0], X_OK) == 0;
+    log_message("cannot run %s: %s%s", command[0], strerror(reason), is_here ? "; put ./ in front" : "");
+    _exit(reason == ENOENT ? 127 : 126);
+}

@@ -1,0 +1,16 @@
+/* Prepares the environment in which a command is profiled. Single-threaded. */
+#pragma once
+
+#include "config/settings.h"
+
+/* Finds libgpuprof.so from this executable's place. `path` holds PATH_MAX bytes. */
+int launch_find_library(char *path, struct error *error);
+
+/* Fills the settings from the environment and the config file, and checks all of them. */
+int launch_load_settings(struct settings *settings, struct error *error);
+
+/* Sets this process's variables so that its children are profiled with exactly these settings. */
+int launch_export(const struct settings *settings, const char *library, struct error *error);
+
+/* Replaces this process with the command. If it cannot, says why and exits as a shell would. */
+_Noreturn void launch_exec(char **command);

@@ -1,0 +1,136 @@
+/* gpuprof run: profiles a command, and prints one table for all of its processes. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analysis/load.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/launch.h"
+#include "cli/verb.h"
+#include "config/run_identity.h"
+#include "report/text.h"
+
+static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+
+/* Returns the wait status, or a negative errno. */
+static int run_and_wait(char **command, struct error *error) {
+    sigset_t awaited;
+    sigset_t previous;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
+        sigaddset(&awaited, passed_on[i]);
+    sigprocmask(SIG_BLOCK, &awaited, &previous);
+    void (*on_child)(int) = signal(SIGCHLD, SIG_DFL);
+    pid_t child = fork();
+    if (child < 0)
+        return error_from_errno(error, "cannot start", command[0]);
+    if (!child) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be passed on */
+        (void)signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &previous, NULL);
+        launch_exec(command);
+    }
+    int status = 0;
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        siginfo_t cause;
+        int number = sigwaitinfo(&awaited, &cause);
+        /* What the terminal sends, it sends to the command as well. */
+        if (number > 0 && number != SIGCHLD && cause.si_code <= 0 && cause.si_pid != child)
+            kill(child, number);
+    }
+    while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_SETMASK, &previous, NULL);
+    return status;
+}
+
+static void print_table(const char *run) {
+    struct profile profile;
+    struct summary summary = {0};
+    struct buffer text = {0};
+    struct error error;
+    profile_init(&profile);
+    int code = load_run(&profile, run, &(struct load_options){.trust_ending = true}, &error);
+    if (!code && summary_build(&summary, &profile))
+        code = error_out_of_memory(&error);
+    if (code)
+        log_message("%s", error.message);
+    else
+        report_text(&summary, &(struct text_options){TEXT_RANGE_ROWS, TEXT_KERNEL_ROWS, true, run},
+                    &(struct page){&text, false, log_terminal_width(STDERR_FILENO)});
+    log_write(buffer_text(&text), text.size);
+    buffer_free(&text);
+    summary_free(&summary);
+    profile_free(&profile);
+}
+
+static int end_as(int status) {
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* the command's core is the one that matters */
+    (void)signal(WTERMSIG(status), SIG_DFL);
+    (void)raise(WTERMSIG(status));
+    return 128 + WTERMSIG(status);
+}
+
+/* Fixes where the run goes, so that every process agrees, and checks that it can go there. */
+static int prepare(struct settings *settings, struct run_identity *identity, char *run,
+                   struct error *error) {
+    char library[PATH_MAX];
+    char root[PATH_MAX];
+    unsetenv(INHERITED_VARIABLE);
+    run_identity_bequeath();
+    run_identity_detect(identity, settings);
+    int code = launch_find_library(library, error);
+    if (!code)
+        code = run_identity_output(identity, settings, root, error);
+    if (code == -ENOKEY)
+        *run = '\0'; /* a launcher may set it for each rank, which then prints its own table */
+    else if (code || (code = file_path(run, error, "%s/%s", root, identity->run_id)) ||
+             (code = file_make_directories(root, error)))
+        return code;
+    else if (access(root, W_OK | X_OK))
+        return error_from_errno(error, "cannot write to", root);
+    if ((code = settings_set(settings, SETTING_RUN_ID, identity->run_id, "the run's id", error)) ||
+        (*run && (code = settings_set(settings, SETTING_QUIET, "on", "", error))))
+        return code;
+    return launch_export(settings, library, error);
+}
+
+static int run(struct arguments *arguments) {
+    struct settings *settings = &arguments->settings;
+    struct run_identity identity;
+    struct error error;
+    char directory[PATH_MAX];
+    int code = launch_load_settings(settings, &error);
+    bool quiet = settings_number(settings, SETTING_QUIET);
+    if (code || (code = prepare(settings, &identity, directory, &error)))
+        return verb_fail(code, &error);
+    int status = run_and_wait(arguments->operands, &error);
+    if (status < 0)
+        return verb_fail(-EIO, &error);
+    bool did_not_start = WIFEXITED(status) && WEXITSTATUS(status) >= 126;
+    if (*directory && !quiet && identity.rank <= 0) {
+        if (file_is_directory(directory))
+            print_table(directory);
+        else if (!did_not_start)
+            log_message("nothing was recorded: %s used neither CUDA nor NVTX", arguments->operands[0]);
+    }
+    return end_as(status);
+}
+
+const struct verb verb_run = {
+    .name = "run",
+    .operands = "[--] COMMAND...",
+    .help = "profile a command\nIts exit status and signals are passed on. Each option is also a "
+            "YAML key, and a\nGPUPROF_ variable; options beat variables, which beat the file.",
+    .least_operands = 1,
+    .most_operands = -1,
+    .settings = ALL_SETTINGS,
+    .run = run,
+};

@@ -1,0 +1,54 @@
+/* The verbs of the gpuprof command, and their command lines. Single-threaded. */
+#pragma once
+
+#include "config/settings.h"
+
+enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
+
+#define VERB_MAX_OPTIONS 12
+
+struct verb_option {
+    const char *name;
+    char letter;
+    const char *argument; /* its name in the help; NULL for a switch */
+    const char *help;
+};
+
+enum settings_use { NO_SETTINGS, FILTER_SETTINGS, ALL_SETTINGS };
+
+struct arguments {
+    const char *options[VERB_MAX_OPTIONS]; /* by the option's index; NULL if not given */
+    struct settings settings;
+    char **operands; /* ends with NULL */
+    int operand_count;
+};
+
+struct verb {
+    const char *name;
+    const char *operands;
+    const char *help;
+    int least_operands;
+    int most_operands; /* -1 if they are a command, whose flags are its own */
+    enum settings_use settings;
+    int (*run)(struct arguments *arguments); /* returns the exit status */
+    struct verb_option options[VERB_MAX_OPTIONS];
+};
+
+extern const struct verb verb_run, verb_report, verb_metrics, verb_doctor, verb_start, verb_stop;
+
+/* Reorders `words`. Returns 1 if help was asked for. */
+int verb_parse(const struct verb *verb, char **words, int count, struct arguments *arguments,
+               struct error *error);
+void verb_print_help(const struct verb *verb);
+
+/* Prints the error, and returns the exit status for its code. */
+int verb_fail(int code, const struct error *error);
+
+/* Writes a result to the file, or to standard output for NULL and "-". */
+int verb_write_result(const char *path, const struct buffer *result, struct error *error);
+
+enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_MARKDOWN };
+#define FORMAT_CHOICES "text|json|csv|markdown"
+
+/* The format that was named, else the one that the output file's suffix suggests. */
+int verb_choose_format(const char *name, const char *path, enum format *format, struct error *error);

@@ -1,0 +1,51 @@
+/* NVTX filters in Nsight Compute's grammar. Compiled once, then usable from any thread. */
+#pragma once
+
+#include "base/pattern.h"
+#include "base/vector.h"
+
+/* A range that is open at a launch. The default domain is "". */
+struct open_range {
+    const char *domain;
+    const char *name;
+    bool is_start_end;
+};
+
+enum filter_step_kind { STEP_NAME, STEP_ONE_RANGE, STEP_ANY_RANGES };
+
+struct filter_step {
+    enum filter_step_kind kind;
+    char *text;
+    struct pattern pattern; /* compiled under regex: */
+};
+
+struct filter_expression {
+    char *source;
+    char *range_text; /* the part after the domain, as typed */
+    struct filter_step domain;
+    VECTOR(struct filter_step) steps;
+    bool is_push_pop;
+    bool at_bottom;
+    bool at_top;
+};
+
+#define RANGE_FILTER_MAX_EXPRESSIONS 64
+#define RANGE_FILTER_MAX_STEPS 63
+
+/* Strict means ncu's verdict, quirks and all. Otherwise a bare name matches both kinds of range, a
+ * path matches wherever it occurs, and a name may be typed as it is, brackets and slashes too. */
+struct range_filter {
+    bool strict;
+    VECTOR(struct filter_expression) expressions;
+};
+
+int range_filter_add(struct range_filter *filter, const char *expression, struct error *error);
+
+/* Adds expressions with `;` between them. `\;` is a semicolon in a name. */
+int range_filter_add_list(struct range_filter *filter, const char *list, struct error *error);
+
+/* A bit for each expression that matches. Push/pop ranges are listed outermost first. */
+uint64_t range_filter_match(const struct range_filter *filter, const struct open_range *ranges,
+                            size_t count);
+
+void range_filter_free(struct range_filter *filter);

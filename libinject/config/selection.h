@@ -1,0 +1,27 @@
+/* Which ranges and kernels count: the compiled form of the filter settings.
+ * Compiled once, then usable from any thread. */
+#pragma once
+
+#include "config/range_filter.h"
+#include "config/settings.h"
+
+struct selection {
+    struct range_filter include;
+    struct range_filter exclude;
+    struct pattern kernels;
+    bool wants_mangled;
+    uint64_t warmup;
+    bool borrow;
+};
+
+/* A failure names the setting and where it came from. */
+int selection_compile(struct selection *selection, const struct settings *settings,
+                      struct error *error);
+
+/* Whether the user named ranges or kernels. */
+bool selection_is_explicit(const struct selection *selection);
+
+/* Tries `kernels` on the short and demangled names. Slow: callers cache the verdict. */
+bool selection_has_kernel(const struct selection *selection, const char *symbol);
+
+void selection_free(struct selection *selection);

@@ -1,0 +1,27 @@
+/* Parsers for the kinds of value that settings take. Any thread. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Each fails with a message that quotes the text and shows a good one. */
+int value_parse_switch(const char *text, uint64_t *value, struct error *error);
+int value_parse_count(const char *text, uint64_t *value, struct error *error);
+int value_parse_duration(const char *text, uint64_t *value_ns, struct error *error);
+int value_parse_size(const char *text, uint64_t *value_bytes, struct error *error);
+
+/* `choices` has | between them; the value is the index. */
+int value_parse_choice(const char *text, const char *choices, uint64_t *value, struct error *error);
+
+/* Replaces %q{VAR} with the variable and %% with %. Fails with -ENOKEY if VAR is not set. */
+int value_expand_path(const char *text, struct buffer *out, struct error *error);
+
+/* Reads the next trimmed item of a comma-separated list into `item`; `\,` is a comma and `\\` a
+ * backslash. Empty items are skipped. False at the end. */
+bool value_next_item(const char **list, struct buffer *item);
+
+/* Appends text to such a list, escaped. */
+void value_append_item_text(struct buffer *list, const char *text);
+
+/* Splits "key = value" in place. False if there is no = or no key. */
+bool value_split_tag(char *item, const char **key, const char **value);

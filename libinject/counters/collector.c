@@ -1,0 +1,53 @@
+#include "counters/collector.h"
+
+#include <string.h>
+
+int collector_chip(struct collector *collector, int device, const char **chip, struct error *error) {
+    const struct cupti *cupti = &collector->capture->cupti;
+    CUPTI_PARAMS(initialize, Profiler_Initialize);
+    CUPTI_PARAMS(name, Device_GetChipName, .deviceIndex = (size_t)device);
+    pthread_mutex_lock(&collector->mutex);
+    int code = collector->initialized ? 0 : CUPTI_CALL(cupti, error, ProfilerInitialize, &initialize);
+    collector->initialized = !code;
+    pthread_mutex_unlock(&collector->mutex);
+    collector->renew_exit_hook();
+    if (!code)
+        code = CUPTI_CALL(cupti, error, DeviceGetChipName, &name);
+    *chip = name.pChipName;
+    return code;
+}
+
+uint32_t collector_publish_set(struct collector *collector, const struct metric_plan *plan,
+                               enum counter_method method) {
+    struct metric_entry entries[METRIC_SET_MAX];
+    struct metric_set_entry set = {++collector->set_count, method, plan->lower_bound_roles,
+                                   (uint32_t)plan->count};
+    for (size_t i = 0; i < plan->count; i++) {
+        entries[i] = plan->entries[i];
+        entries[i].name = symbol_intern(plan->names[i])->id;
+    }
+    capture_append(ENTRY_METRIC_SET, 0, &set, sizeof set, entries, plan->count * sizeof *entries);
+    return set.id;
+}
+
+void collector_warn_about_plan(struct collector *collector, const struct metric_plan *plan) {
+    if (!plan->notices.size || !collector_first(collector, NOTICE_METRICS))
+        return;
+    for (const char *line = plan->notices.data; *line;) {
+        int size = (int)strcspn(line, "\n");
+        capture_warn("%s: %.*s", settings_origin(collector->settings, SETTING_METRICS), size, line);
+        line += size + (line[size] == '\n');
+    }
+}
+
+void collector_publish_counters(uint32_t correlation, uint32_t set, const double *values,
+                                size_t count) {
+    struct values_entry entry = {
+        .correlation = correlation, .set = set, .count = values ? (uint32_t)count : 0};
+    capture_append(ENTRY_COUNTERS, 0, &entry, sizeof entry, values, entry.count * sizeof *values);
+}
+
+void collector_fail(struct collector *collector, int device, const struct error *error) {
+    if (collector_first(collector, NOTICE_FAILED))
+        capture_warn("no counters on GPU %d, so it gets timing only: %s", device, error->message);
+}

@@ -1,0 +1,53 @@
+/* What the sampler and the range profiler share: starting CUPTI's profiler, publishing values, and
+ * saying once what went wrong. Any thread. */
+#pragma once
+
+#include "capture/activity.h"
+#include "config/settings.h"
+#include "counters/metric_plan.h"
+
+enum collector_notice {
+    NOTICE_FAILED,
+    NOTICE_METRICS,
+    NOTICE_BUDGET,
+    NOTICE_CAPTURE,
+    NOTICE_COMMUNICATION,
+    NOTICE_THREADS,
+    NOTICE_GRAPHS,
+    NOTICE_MISMATCH,
+    NOTICE_STALLED,
+};
+
+struct collector {
+    struct capture *capture;
+    struct activity *activity;
+    const struct settings *settings;
+    /* CUPTI's libraries register destructors as they are first used. This is called after such
+     * uses, so that an exit hook can get in front of them. */
+    void (*renew_exit_hook)(void);
+
+    pthread_mutex_t mutex; /* guards `initialized` */
+    bool initialized;
+    atomic_uint set_count;
+    atomic_uint notices; /* a bit for each that was given */
+};
+
+/* Starts CUPTI's profiler if need be, and names the device's chip. */
+int collector_chip(struct collector *collector, int device, const char **chip, struct error *error);
+
+/* Records the plan's metrics, and returns the id by which values refer to them. */
+uint32_t collector_publish_set(struct collector *collector, const struct metric_plan *plan,
+                               enum counter_method method);
+
+/* Warns about the metrics of the `metrics` setting that the plan left out. */
+void collector_warn_about_plan(struct collector *collector, const struct metric_plan *plan);
+
+/* Closes a measured launch. `values` is NULL if it has none. */
+void collector_publish_counters(uint32_t correlation, uint32_t set, const double *values, size_t count);
+
+/* True the first time that it is asked about a notice. */
+static inline bool collector_first(struct collector *collector, enum collector_notice notice) {
+    return !(atomic_fetch_or(&collector->notices, 1U << notice) >> notice & 1);
+}
+
+void collector_fail(struct collector *collector, int device, const struct error *error);

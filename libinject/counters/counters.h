@@ -1,0 +1,39 @@
+/* Decides, launch by launch, how counters are collected, and observes the capture to do so. */
+#pragma once
+
+#include "counters/replay.h"
+#include "counters/rotate.h"
+
+struct counters {
+    struct collector collector;
+    struct arbiter arbiter;
+    struct tracker tracker;
+    struct replay replay;
+    struct rotate rotate;
+    enum counter_method method; /* what selected kernels get; under auto, while the budget lasts */
+    bool is_auto;
+    _Atomic(struct replay_order *) order;
+};
+
+/* Becomes the capture's observer. Call before any range is recorded. Nothing touches CUDA yet. */
+void counters_init(struct counters *counters, const struct collector *collector,
+                   const struct selection *selection, bool several_ranks);
+
+/* For the worker: no sample that is still to come starts before this. */
+uint64_t counters_samples_from_ns(struct counters *counters);
+
+/* For the worker, after each round: tells the samplers what analysis still needs, and explains a
+ * measurement that hangs. `timeline` may be NULL. */
+void counters_tick(struct counters *counters, struct timeline *timeline, bool work_pending);
+
+/* Whether the worker should come round often, so that replay hears of changed durations in time. */
+bool counters_want_fast_rounds(const struct counters *counters);
+
+/* Replays every launch by this order, until it is replaced by NULL. One caller at a time. */
+void counters_set_order(struct counters *counters, struct replay_order *order);
+
+/* Frees the order's plans. It must not be in force. */
+void counters_drop_order(struct counters *counters, struct replay_order *order);
+
+/* Records what is in progress and lets go of the hardware, for good. Any thread. */
+void counters_stop(struct counters *counters, uint64_t deadline_ns);

@@ -1,0 +1,31 @@
+/* CUPTI's host API: which metrics a chip has, and how they are scheduled. It needs no GPU.
+ * One thread at a time per object. */
+#pragma once
+
+#include "base/buffer.h"
+#include "cuda/cupti_api.h"
+
+struct metric_host {
+    const struct cupti *cupti;
+    CUpti_Profiler_Host_Object *object;
+};
+
+int metric_host_open(struct metric_host *host, const struct cupti *cupti, const char *chip,
+                     bool for_sampling, struct error *error);
+void metric_host_close(struct metric_host *host);
+
+/* Visits the names without a suffix, such as dram__bytes_read, until `visit` returns true. */
+void metric_host_each(const struct metric_host *host,
+                      bool (*visit)(void *context, const char *name, CUpti_MetricType type),
+                      void *context);
+
+/* The suffix that a bare name of this type gets. */
+const char *metric_usual_suffix(CUpti_MetricType type);
+
+/* Writes the full name, adding the usual suffix to a bare one. Fails with the nearest known name. */
+int metric_host_resolve(const struct metric_host *host, const char *name, struct buffer *full,
+                        struct error *error);
+
+/* Schedules the metrics. An object can do so once. */
+int metric_host_schedule(const struct metric_host *host, const char **names, size_t count,
+                         struct buffer *config, size_t *passes, struct error *error);

@@ -1,0 +1,238 @@
+#include "counters/metric_plan.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "config/value.h"
+#include "counters/metric_sets.h"
+
+struct planner {
+    struct metric_plan *plan;
+    const struct cupti *cupti;
+    const char *chip;
+    bool for_sampling;
+    bool checks_fit; /* of each metric in one pass, as it is added */
+    struct metric_host catalogue;
+    char group[64]; /* such as "TriageCompute." */
+    struct error *error;
+};
+
+static int plan_schedule(struct planner *planner) {
+    struct metric_plan *plan = planner->plan;
+    metric_host_close(&plan->host);
+    int code = metric_host_open(&plan->host, planner->cupti, planner->chip, planner->for_sampling,
+                                planner->error);
+    return code ? code
+                : metric_host_schedule(&plan->host, plan->names, plan->count, &plan->config,
+                                       &plan->passes, planner->error);
+}
+
+static int plan_append(struct planner *planner, const char *name, enum metric_role role,
+                       bool requested) {
+    struct metric_plan *plan = planner->plan;
+    for (size_t i = 0; i < plan->count; i++) {
+        if (text_equal(plan->names[i], name)) {
+            plan->entries[i].requested |= requested;
+            return 0;
+        }
+    }
+    if (plan->count == METRIC_SET_MAX)
+        return error_set(planner->error, E2BIG, "'%s' is past the limit of %d metrics", name,
+                         METRIC_SET_MAX);
+    uint32_t id = string_table_add_text(&plan->texts, name);
+    if (id == STRING_NONE)
+        return error_out_of_memory(planner->error);
+    plan->names[plan->count] = string_table_text(&plan->texts, id);
+    plan->entries[plan->count++] = (struct metric_entry){0, role, requested};
+    if (!planner->checks_fit || (!plan_schedule(planner) && plan->passes == 1))
+        return 0;
+    plan->count--;
+    return error_set(planner->error, ENOSPC,
+                     "'%s' does not fit in the one pass that sampling has; select ranges or "
+                     "kernels to replay them, or set counters to replay or rotate",
+                     name);
+}
+
+static int plan_add(struct planner *planner, const char *name, enum metric_role role, bool requested) {
+    struct buffer full = {0};
+    int code = metric_host_resolve(&planner->catalogue, name, &full, planner->error);
+    if (!code && role == ROLE_NONE && !planner->for_sampling)
+        role = metric_role_of(full.data);
+    if (!code)
+        code = plan_append(planner, full.data, role, requested);
+    buffer_free(&full);
+    return code;
+}
+
+static void plan_add_set(struct planner *planner, const struct named_set *set, bool requested) {
+    size_t unfit = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(set->members) && set->members[i]; i++) {
+        int code = plan_add(planner, set->members[i], ROLE_NONE, requested);
+        unfit += code == -ENOSPC || (code && planner->for_sampling);
+    }
+    if (unfit)
+        buffer_printf(&planner->plan->notices,
+                      "%zu metrics of the set '%s' cannot be sampled; select ranges or kernels to "
+                      "replay them, or set counters to replay or rotate\n",
+                      unfit, set->name);
+}
+
+static void plan_add_requested(struct planner *planner, const char *requested) {
+    struct buffer item = {0};
+    while (value_next_item(&requested, &item)) {
+        const struct named_set *set = named_set_find(item.data);
+        if (set == named_sets && planner->for_sampling)
+            continue;
+        if (set)
+            plan_add_set(planner, set, set != named_sets);
+        else if (plan_add(planner, metric_current_name(item.data), ROLE_NONE, true))
+            buffer_printf(&planner->plan->notices, "on %s%s, %s\n", planner->chip,
+                          planner->for_sampling ? " under sampling" : "", planner->error->message);
+    }
+    buffer_free(&item);
+}
+
+static int planner_finish(struct planner *planner, int code) {
+    if (!code)
+        code = plan_schedule(planner);
+    metric_host_close(&planner->catalogue);
+    return code;
+}
+
+int metric_plan_for_ranges(struct metric_plan *plan, const struct cupti *cupti, const char *chip,
+                           const char *requested, bool only_requested, struct error *error) {
+    *plan = (struct metric_plan){0};
+    struct planner planner = {.plan = plan, .cupti = cupti, .chip = chip, .error = error};
+    int code = metric_host_open(&planner.catalogue, cupti, chip, false, error);
+    if (!code)
+        code = plan_add(&planner, named_sets->members[0], ROLE_DURATION, false);
+    if (!code && !only_requested)
+        plan_add_set(&planner, named_sets, false);
+    if (!code)
+        plan_add_requested(&planner, requested);
+    return planner_finish(&planner, code);
+}
+
+/* What sampling wants, most important first. Most chips have a "Triage" group, built to give the
+ * breakdowns of a throughput in one pass. Where there is none, `parts` stand in, of which the
+ * largest is a lower bound unless `exact`. */
+static const struct wish {
+    enum metric_role role;
+    bool exact;
+    const char *grouped[2];
+    const char *parts[8];
+} wishes[] = {
+    {ROLE_SM, false, {"sm__throughput"}, {"sm__inst_executed_realtime"}},
+    {ROLE_DRAM, true, {"dramc__throughput", "dram__throughput"}, {"gpu__dram_throughput"}},
+    {ROLE_L2, false, {"lts__throughput"}, {"lts__t_sectors", "lts__t_tag_requests"}},
+    {ROLE_L1, false, {"l1tex__throughput"}, {"l1tex__data_pipe_lsu_wavefronts"}},
+    {ROLE_TENSOR,
+     true,
+     {"sm__pipe_tensor_cycles_active_realtime"},
+     {"sm__pipe_tensor_cycles_active_realtime"}},
+    {ROLE_SM_ACTIVE, true, {"sm__cycles_active"}, {"sm__cycles_active"}},
+    {ROLE_DRAM_BYTES_PER_SECOND, true, {NULL}, {"dram__bytes.sum.per_second"}},
+    {ROLE_CONTEXT_SWITCH,
+     true,
+     {"gpu__gr_cycles_active_cmd_ctxsw"},
+     {"gpu__gr_cycles_active_cmd_ctxsw"}},
+};
+
+/* Tightens the lower bound on SM throughput, with what room is left. */
+static const char *const sm_pipes[] = {
+    "sm__inst_executed_pipe_alu_realtime",  "sm__inst_executed_pipe_xu_realtime",
+    "sm__pipe_fma_cycles_active_realtime",  "sm__inst_executed_pipe_fma_realtime",
+    "sm__pipe_fp64_cycles_active",
+};
+
+static bool visit_for_group(void *context, const char *name, CUpti_MetricType type) {
+    struct planner *planner = context;
+    const char *group = strstr(name, "Triage");
+    if (!group || !text_ends_with(name, ".sm__throughput"))
+        return false;
+    text_format(planner->group, sizeof planner->group, "%.*s.", (int)strcspn(group, "."), group);
+    return true;
+}
+
+struct grouped_search {
+    char ending[128];
+    char found[256];
+};
+
+static bool visit_for_ending(void *context, const char *name, CUpti_MetricType type) {
+    struct grouped_search *search = context;
+    return text_ends_with(name, search->ending) &&
+           text_format(search->found, sizeof search->found, "%s" PCT_OF_PEAK, name);
+}
+
+static int plan_add_part(struct planner *planner, const char *part, enum metric_role role) {
+    char name[256];
+    text_format(name, sizeof name, "%s%s", part, strchr(part, '.') ? "" : PCT_OF_PEAK);
+    return plan_add(planner, name, role, false);
+}
+
+static void plan_add_wish(struct planner *planner, const struct wish *wish) {
+    for (size_t i = 0; *planner->group && i < ARRAY_SIZE(wish->grouped) && wish->grouped[i]; i++) {
+        struct grouped_search search = {.found = ""};
+        text_format(search.ending, sizeof search.ending, "%s%s", planner->group, wish->grouped[i]);
+        metric_host_each(&planner->catalogue, visit_for_ending, &search);
+        if (*search.found && !plan_append(planner, search.found, wish->role, false))
+            return;
+    }
+    size_t before = planner->plan->count;
+    for (size_t i = 0; i < ARRAY_SIZE(wish->parts) && wish->parts[i]; i++)
+        plan_add_part(planner, wish->parts[i], wish->role);
+    bool is_memory = wish->role >= ROLE_DRAM && wish->role <= ROLE_L1;
+    if (planner->plan->count == before && is_memory)
+        planner->plan->lower_bound_roles |= 1U << ROLE_MEMORY;
+    else if (planner->plan->count > before && !wish->exact)
+        planner->plan->lower_bound_roles |= 1U << wish->role;
+}
+
+static void plan_add_wishes(struct planner *planner) {
+    planner->plan->count = 0;
+    planner->plan->lower_bound_roles = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(wishes); i++)
+        plan_add_wish(planner, &wishes[i]);
+    for (size_t i = 0; planner->plan->lower_bound_roles >> ROLE_SM & 1 && i < ARRAY_SIZE(sm_pipes); i++)
+        plan_add_part(planner, sm_pipes[i], ROLE_SM);
+}
+
+int metric_plan_for_sampling(struct metric_plan *plan, const struct cupti *cupti, const char *chip,
+                             const char *requested, struct error *error) {
+    *plan = (struct metric_plan){0};
+    struct planner planner = {plan, cupti, chip, .for_sampling = true, .error = error};
+    int code = metric_host_open(&planner.catalogue, cupti, chip, true, error);
+    if (code)
+        return code;
+    metric_host_each(&planner.catalogue, visit_for_group, &planner);
+    /* Scheduling takes milliseconds, so first hope that everything fits. */
+    plan_add_wishes(&planner);
+    bool fits = !plan_schedule(&planner) && plan->passes == 1;
+    planner.checks_fit = true;
+    if (!fits)
+        plan_add_wishes(&planner);
+    if (!plan->count || plan->entries->role != ROLE_SM)
+        code = error_set(error, ENOTSUP,
+                         "%s cannot sample SM throughput; select ranges to replay them instead", chip);
+    if (!code)
+        plan_add_requested(&planner, requested);
+    return planner_finish(&planner, code);
+}
+
+int metric_plan_evaluate(struct metric_plan *plan, const uint8_t *image, size_t image_bytes,
+                         size_t index, double *values, struct error *error) {
+    CUPTI_PARAMS(evaluate, Profiler_Host_EvaluateToGpuValues, .pHostObject = plan->host.object,
+                 .pCounterDataImage = image, .counterDataImageSize = image_bytes,
+                 .rangeIndex = index, .ppMetricNames = plan->names, .numMetrics = plan->count);
+    evaluate.pMetricValues = values;
+    return CUPTI_CALL(plan->host.cupti, error, ProfilerHostEvaluateToGpuValues, &evaluate);
+}
+
+void metric_plan_free(struct metric_plan *plan) {
+    metric_host_close(&plan->host);
+    string_table_free(&plan->texts);
+    buffer_free(&plan->config);
+    buffer_free(&plan->notices);
+    plan->count = 0;
+}

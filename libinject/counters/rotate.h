@@ -1,0 +1,61 @@
+/* Measures a repeating range by making each of its instances one pass of the range profiler.
+ * One range at a time: passes of different ranges on one profiler silently mix their values.
+ * Every function needs the tracker's mutex held. */
+#pragma once
+
+#include "counters/arbiter.h"
+#include "counters/tracker.h"
+
+/* Each takes most of a megabyte. A longer range is measured in several rotations. */
+#define ROTATE_MAX_KERNELS 256
+
+struct rotated_launch {
+    uint64_t key;
+    uint32_t correlation; /* in the pass in progress */
+};
+
+struct rotation {
+    bool active;
+    uint64_t path_hash;
+    uint64_t first_position; /* of the measured launches, in an instance of that range */
+    int device;
+    CUcontext context;
+    struct range_plan *plan;
+    size_t capacity;
+    size_t passes_done;
+    uint64_t serial;      /* of the instance that serves, or last served */
+    uint64_t passed_over; /* instances of other ranges since then */
+    bool in_pass;
+    struct instance *instance; /* during a pass, with a reference */
+    size_t launched; /* in this pass */
+    size_t expected; /* as in the first */
+    struct rotated_launch launches[ROTATE_MAX_KERNELS];
+};
+
+struct rotate {
+    struct arbiter *arbiter;
+    struct tracker *tracker;
+    struct map paths;    /* by path hash */
+    struct map launches; /* by key */
+    struct rotation rotation;
+    size_t passes;
+};
+
+void rotate_init(struct rotate *rotate, struct arbiter *arbiter, struct tracker *tracker);
+
+/* Whether the launch has a part in a rotation, and so needs the gate closed. */
+bool rotate_wants(struct rotate *rotate, const struct launch_site *site, const struct place *place);
+
+/* Around such a launch, with the gate closed. The first sets site->measured, or not. */
+void rotate_before_launch(struct rotate *rotate, struct launch_site *site, const struct place *place);
+void rotate_after_launch(struct rotate *rotate, bool launched);
+
+/* Whether the instance that serves as a pass has closed. */
+bool rotate_pass_is_over(const struct rotate *rotate);
+
+/* With the gate closed. Ends the pass in progress, if there is one. */
+void rotate_end_pass(struct rotate *rotate);
+void rotate_abandon(struct rotate *rotate);
+
+/* Warns about ranges that did not get their values, and says what they need. */
+void rotate_report(struct rotate *rotate);

@@ -1,0 +1,47 @@
+/* The thread that samples one GPU in bursts. Any thread may call these. */
+#pragma once
+
+#include "counters/pm_session.h"
+#include "counters/schedule.h"
+
+#define SAMPLER_SEEN_SLOTS 16384
+
+struct sampler {
+    struct monitor monitor; /* guards all that is not atomic, up to `session` */
+    struct collector *collector;
+    int device;
+    bool wanted; /* the arbiter lets it have the counters */
+    bool holding;
+    bool stopping;
+    bool stopped;
+    bool requested;  /* something new is about to run */
+    bool has_served; /* a launch has waited for the set-up */
+    bool work_pending;
+    uint64_t retry_ns; /* not before this, since the counters were busy; UINT64_MAX after a failure */
+    uint64_t covers_until_ns; /* a launch before this falls within the burst */
+    uint64_t wait_allowance_ns;
+    uint64_t allowance_at_ns;
+    struct schedule schedule;
+    atomic_bool launched;     /* since the last burst began */
+    _Atomic uint64_t from_ns; /* of the earliest burst that is not yet recorded; else UINT64_MAX */
+    _Atomic uint32_t seen[SAMPLER_SEEN_SLOTS];
+    struct pm_session session;
+};
+
+/* Starts the thread, which prepares but does not take the counters. NULL on failure. */
+struct sampler *sampler_create(struct collector *collector, int device);
+
+void sampler_allow(struct sampler *sampler);
+
+/* Returns once it has let go of the counters. */
+void sampler_suspend(struct sampler *sampler);
+
+/* Call before each selected launch. One that is new starts a burst, and may wait briefly for it. */
+void sampler_before_launch(struct sampler *sampler, const struct launch_site *site);
+
+/* From the worker. `work_pending` says whether launched work has yet to finish. */
+void sampler_learn(struct sampler *sampler, const struct sampling_need *need, bool work_pending);
+
+/* Ends the burst in progress and records it. False if that took past the deadline. */
+void sampler_request_stop(struct sampler *sampler);
+bool sampler_await_stop(struct sampler *sampler, uint64_t deadline_ns);

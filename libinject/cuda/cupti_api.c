@@ -1,0 +1,108 @@
+#include "cuda/cupti_api.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cuda/locate.h"
+
+static bool try_path(void *context, const char *path) {
+    struct cupti *cupti = context;
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library || !dlsym(library, "cuptiActivityEnable"))
+        return false;
+    struct link_map *loaded = NULL;
+    cupti->library = library;
+    dlinfo(library, RTLD_DI_LINKMAP, &loaded);
+    text_format(cupti->path, sizeof cupti->path, "%s", loaded ? loaded->l_name : path);
+    return true;
+}
+
+int cupti_load(struct cupti *cupti, const char *setting, int newest_major, struct error *error) {
+    *cupti = (struct cupti){0};
+    if (!locate_cupti(setting, newest_major, try_path, cupti)) {
+        if (*setting)
+            return error_set(error, ENOENT,
+                             "cannot load CUPTI from '%.500s', which the cupti setting names; "
+                             "point it at libcupti.so.13 or .12, or unset it",
+                             setting);
+        return error_set(error, ENOENT,
+                         "CUPTI was not found; install it with 'pip install %s' or the CUDA "
+                         "toolkit, or set GPUPROF_CUPTI to its path",
+                         newest_major == 12 ? "nvidia-cuda-cupti-cu12" : "nvidia-cuda-cupti");
+    }
+#define X(name) cupti->name = (__typeof__(cupti->name))dlsym(cupti->library, "cupti" #name);
+    CUPTI_FUNCTIONS(X)
+#undef X
+    return 0;
+}
+
+void cupti_read_version(struct cupti *cupti) {
+    CUptiResult (*get_version)(uint32_t *) = dlsym(cupti->library, "cuptiGetVersion");
+    if (get_version)
+        get_version(&cupti->version);
+}
+
+static const struct remedy {
+    CUptiResult result;
+    int code;
+    const char *advice;
+} remedies[] = {
+    {CUPTI_ERROR_INSUFFICIENT_PRIVILEGES, EACCES,
+     "run as root (in a container, with --cap-add SYS_ADMIN), or load the nvidia module with "
+     "NVreg_RestrictProfilingToAdminUsers=0"},
+    {CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES, EACCES,
+     "have the hypervisor enable profiling for this virtual GPU"},
+    {CUPTI_ERROR_HARDWARE_BUSY, EBUSY,
+     "another process holds this GPU's counters: wait for the other profiler, or pause DCGM with "
+     "'dcgmi profile --pause'"},
+    {CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, EBUSY,
+     "CUPTI serves one tool at a time: run without the other profiler"},
+    {CUPTI_ERROR_API_NOT_IMPLEMENTED, ENOSYS,
+     "this needs CUPTI from CUDA 12.6 Update 2 or later: set GPUPROF_CUPTI to one"},
+    {CUPTI_ERROR_NOT_INITIALIZED, EIO,
+     "CUPTI may be newer than the driver, or the program shut it down: run 'gpuprof doctor'"},
+    {CUPTI_ERROR_INVALID_CHIP_NAME, ENOTSUP,
+     "this CUPTI does not know the chip: set GPUPROF_CUPTI to a newer one"},
+    {CUPTI_ERROR_NOT_SUPPORTED, ENOTSUP,
+     "this is not possible under MPS, in some MIG and virtual GPUs, or on GPUs before Turing"},
+    {CUPTI_ERROR_OUT_OF_MEMORY, ENOMEM, "free some host or GPU memory"},
+    {CUPTI_ERROR_INVALID_METRIC_NAME, ENOENT, "'gpuprof metrics' lists the names"},
+};
+
+int cupti_check(const struct cupti *cupti, const char *function, CUptiResult result,
+                struct error *error) {
+    if (result == CUPTI_SUCCESS)
+        return 0;
+    const char *name = "an unknown error";
+    if (cupti->GetResultString)
+        cupti->GetResultString(result, &name);
+    for (size_t i = 0; i < ARRAY_SIZE(remedies); i++)
+        if (remedies[i].result == result)
+            return error_set(error, remedies[i].code, "%s gave %s; %s", function, name,
+                             remedies[i].advice);
+    return error_set(error, EIO, "%s gave %s; run 'gpuprof doctor'", function, name);
+}
+
+int cupti_subscribe(const struct cupti *cupti, CUpti_SubscriberHandle *subscriber,
+                    CUpti_CallbackFunc callback, void *context, struct error *error) {
+    /* CUpti_SubscriberParams, which the headers before 13.0 lack. */
+    struct names {
+        size_t size;
+        const char *ours;
+        char *holder;
+        size_t holder_size;
+    };
+    CUptiResult (*subscribe_by_name)(CUpti_SubscriberHandle *, CUpti_CallbackFunc, void *,
+                                     struct names *) = dlsym(cupti->library, "cuptiSubscribe_v2");
+    if (!subscribe_by_name)
+        return CUPTI_CALL(cupti, error, Subscribe, subscriber, callback, context);
+    char holder[128] = "";
+    struct names names = {sizeof names, "gpuprof", holder, sizeof holder - 1};
+    int code = cupti_check(cupti, "cuptiSubscribe",
+                           subscribe_by_name(subscriber, callback, context, &names), error);
+    if (code && *holder)
+        error_format(error, "%s (%s)", error->message, holder);
+    return code;
+}

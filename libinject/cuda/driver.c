@@ -1,0 +1,73 @@
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include "base/text.h"
+
+int driver_load(struct driver *driver, bool may_load, struct error *error) {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL | (may_load ? 0 : RTLD_NOLOAD));
+    if (!library)
+        return error_set(error, ENOENT,
+                         "there is no NVIDIA driver (libcuda.so.1); install one, or give this "
+                         "container a GPU");
+    const char *missing = NULL;
+#define X(member, symbol, ...)                                                                     \
+    driver->member = (__typeof__(driver->member))dlsym(library, #symbol);                          \
+    missing = driver->member ? missing : #symbol;
+    DRIVER_FUNCTIONS(X)
+#undef X
+    if (missing)
+        return error_set(error, ENOSYS, "the NVIDIA driver lacks %s; upgrade it to 525 or later",
+                         missing);
+    return driver_check(driver, "cuDriverGetVersion", driver->get_version(&driver->version), error);
+}
+
+int driver_check(const struct driver *driver, const char *what, CUresult result,
+                 struct error *error) {
+    const char *name = NULL;
+    if (result == CUDA_SUCCESS)
+        return 0;
+    driver->get_error_name(result, &name);
+    return error_set(error, EIO, "%s gave %s", what, name ? name : "an unknown error");
+}
+
+void driver_describe_device(const struct driver *driver, int device,
+                            struct device_description *description) {
+    static const CUdevice_attribute attributes[DEVICE_MEMORY_BYTES] = {
+        [DEVICE_SM_COUNT] = CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+        [DEVICE_COMPUTE_MAJOR] = CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+        [DEVICE_COMPUTE_MINOR] = CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        [DEVICE_WARP_SIZE] = CU_DEVICE_ATTRIBUTE_WARP_SIZE,
+        [DEVICE_MAX_THREADS_PER_BLOCK] = CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+        [DEVICE_MAX_THREADS_PER_SM] = CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+        [DEVICE_MAX_BLOCKS_PER_SM] = CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR,
+        [DEVICE_REGISTERS_PER_BLOCK] = CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK,
+        [DEVICE_REGISTERS_PER_SM] = CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR,
+        [DEVICE_SHARED_BYTES_PER_BLOCK] = CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK,
+        [DEVICE_SHARED_BYTES_PER_BLOCK_OPTIN] = CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+        [DEVICE_SHARED_BYTES_PER_SM] = CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+        [DEVICE_RESERVED_SHARED_BYTES_PER_BLOCK] = CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK,
+        [DEVICE_L2_BYTES] = CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE,
+        [DEVICE_SM_CLOCK_KHZ] = CU_DEVICE_ATTRIBUTE_CLOCK_RATE,
+        [DEVICE_MEMORY_CLOCK_KHZ] = CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE,
+        [DEVICE_MEMORY_BUS_BITS] = CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH,
+    };
+    *description = (struct device_description){0};
+    driver->device_name(description->name, sizeof description->name - 1, device);
+    for (size_t i = 0; i < ARRAY_SIZE(attributes); i++) {
+        int value = 0;
+        driver->device_attribute(&value, attributes[i], device);
+        description->attributes[i] = (uint64_t)value;
+    }
+    size_t memory_bytes = 0;
+    driver->device_memory(&memory_bytes, device);
+    description->attributes[DEVICE_MEMORY_BYTES] = memory_bytes;
+    CUuuid uuid;
+    if (driver->device_uuid(&uuid, device) != CUDA_SUCCESS)
+        return;
+    size_t size = text_format(description->uuid, sizeof description->uuid, "GPU");
+    for (size_t i = 0; i < sizeof uuid.bytes; i++)
+        size += text_format(description->uuid + size, sizeof description->uuid - size, "%s%02x",
+                            i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
+                            (unsigned char)uuid.bytes[i]);
+}

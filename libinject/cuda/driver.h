@@ -1,0 +1,51 @@
+/* The CUDA driver, reached at run time. Loaded by one thread, then usable from any. */
+#pragma once
+
+#include <cuda.h>
+
+#include "base/error.h"
+#include "record/event.h"
+
+/* Each member's name and the exact symbol, since cuda.h renames functions from version to version. */
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(init, cuInit, unsigned)                                                                      \
+    X(get_version, cuDriverGetVersion, int *)                                                      \
+    X(get_error_name, cuGetErrorName, CUresult, const char **)                                     \
+    X(device_count, cuDeviceGetCount, int *)                                                       \
+    X(device_name, cuDeviceGetName, char *, int, CUdevice)                                         \
+    X(device_uuid, cuDeviceGetUuid_v2, CUuuid *, CUdevice)                                         \
+    X(device_attribute, cuDeviceGetAttribute, int *, CUdevice_attribute, CUdevice)                 \
+    X(device_memory, cuDeviceTotalMem_v2, size_t *, CUdevice)                                      \
+    X(primary_context_retain, cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                     \
+    X(context_current, cuCtxGetCurrent, CUcontext *)                                               \
+    X(context_device, cuCtxGetDevice, CUdevice *)                                                  \
+    X(context_push, cuCtxPushCurrent_v2, CUcontext)                                                \
+    X(context_pop, cuCtxPopCurrent_v2, CUcontext *)                                                \
+    X(context_synchronize, cuCtxSynchronize, void)                                                 \
+    X(stream_is_capturing, cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *)                 \
+    X(stream_query, cuStreamQuery, CUstream)                                                       \
+    X(memory_allocate, cuMemAlloc_v2, CUdeviceptr *, size_t)                                       \
+    X(memory_free, cuMemFree_v2, CUdeviceptr)                                                      \
+    X(memory_set, cuMemsetD8_v2, CUdeviceptr, unsigned char, size_t)
+
+struct driver {
+    int version; /* 1000 * major + 10 * minor */
+#define X(member, symbol, ...) CUresult (*(member))(__VA_ARGS__);
+    DRIVER_FUNCTIONS(X)
+#undef X
+};
+
+/* Does not start CUDA. Unless `may_load`, only a driver already in the process will do. */
+int driver_load(struct driver *driver, bool may_load, struct error *error);
+
+int driver_check(const struct driver *driver, const char *what, CUresult result, struct error *error);
+
+struct device_description {
+    char name[256];
+    char uuid[48]; /* as NVML spells it */
+    uint64_t attributes[DEVICE_ATTRIBUTE_COUNT];
+};
+
+/* What the driver does not tell stays empty or zero. */
+void driver_describe_device(const struct driver *driver, int device,
+                            struct device_description *description);

@@ -1,0 +1,250 @@
+#include "inject/output.h"
+
+#include <unistd.h>
+
+#include "analysis/snapshot.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "config/value.h"
+#include "record/layout.h"
+#include "report/csv.h"
+#include "report/json.h"
+#include "report/text.h"
+
+#define COMMAND_MAX_BYTES 4096
+/* Snapshots take at most one part in this many of the worker's time. */
+#define WALL_PER_SNAPSHOT 20
+
+void output_init(struct output *output, const struct settings *settings,
+                 const struct selection *selection, const struct run_identity *identity,
+                 const char *root) {
+    *output = (struct output){
+        .settings = settings,
+        .identity = identity,
+        .root = root,
+        .keeps_events = true,
+        .max_bytes = settings_number(settings, SETTING_MAX_SIZE),
+    };
+    aggregator_init(&output->aggregator, selection);
+}
+
+static void give_up_saving(struct output *output, const struct error *error) {
+    char text[sizeof error->message + 128];
+    text_format(text, sizeof text,
+                "the recording stops here, though the table at exit is whole: %s; set output to a "
+                "writable directory with room",
+                error->message);
+    log_message("%s", text);
+    aggregator_accept(&output->aggregator, &(struct event){.type = EVENT_WARNING, .bytes = event_text(text)});
+    output->saves = false;
+    recording_close(&output->writer);
+}
+
+static void save(struct output *output, const struct event *event) {
+    struct error error;
+    if (output->saves && recording_append(&output->writer, event, &error))
+        give_up_saving(output, &error);
+}
+
+static void save_now(struct output *output) {
+    struct error error;
+    if (output->saves && recording_flush(&output->writer, &error))
+        give_up_saving(output, &error);
+}
+
+static void add_fact(struct output *output, const char *prefix, const char *name, const char *value) {
+    char key[512];
+    text_format(key, sizeof key, "%s%s", prefix, name);
+    struct event event = {.type = EVENT_INFO, .info = {event_text(key), event_text(value)}};
+    save(output, &event);
+    aggregator_accept(&output->aggregator, &event);
+}
+
+static void add_number(struct output *output, const char *name, uint64_t value) {
+    char text[24];
+    text_format(text, sizeof text, "%lu", value);
+    add_fact(output, "", name, text);
+}
+
+static void add_command(struct output *output) {
+    struct buffer arguments = {0};
+    struct buffer command = {0};
+    struct error ignored;
+    file_read("/proc/self/cmdline", COMMAND_MAX_BYTES, &arguments, &ignored);
+    for (size_t at = 0; at < arguments.size; at += strlen(arguments.data + at) + 1) {
+        buffer_append_text(&command, at ? " " : "");
+        buffer_append_shell_word(&command, arguments.data + at);
+    }
+    buffer_truncate(&command, text_size_within(buffer_text(&command), COMMAND_MAX_BYTES));
+    add_fact(output, "", "command", buffer_text(&command));
+    buffer_free(&arguments);
+    buffer_free(&command);
+}
+
+static void add_facts(struct output *output, const char *host) {
+    add_fact(output, "", "version", GPUPROF_VERSION_TEXT);
+    add_fact(output, "", "run_id", output->identity->run_id);
+    add_fact(output, "", "host", host);
+    add_number(output, "pid", (uint64_t)getpid());
+    if (output->identity->rank >= 0) {
+        add_number(output, "rank", (uint64_t)output->identity->rank);
+        add_number(output, "rank_count", (uint64_t)output->identity->rank_count);
+    }
+    add_number(output, "epoch_offset_ns", clock_system_offset_ns());
+    add_command(output);
+    for (int id = 0; id < SETTING_COUNT; id++)
+        if (settings_has(output->settings, id) && setting_table[id].type != TYPE_PATH &&
+            id != SETTING_TAGS && id != SETTING_QUIET)
+            add_fact(output, "setting.", setting_table[id].name, settings_text(output->settings, id));
+    struct buffer item = {0};
+    const char *key;
+    const char *value;
+    for (const char *tags = settings_text(output->settings, SETTING_TAGS); value_next_item(&tags, &item);)
+        if (value_split_tag(item.data, &key, &value))
+            add_fact(output, "tag.", key, value);
+    buffer_free(&item);
+}
+
+static void stop_keeping_events(struct output *output) {
+    save(output, &(struct event){.type = EVENT_AGGREGATES_ONLY});
+    output->keeps_events = false;
+}
+
+static int create_recording(struct output *output, const char *host, struct error *error) {
+    char stem[PATH_MAX];
+    int code = file_path(output->directory, error, "%s/%s", output->root, output->identity->run_id);
+    if (!code)
+        code = file_make_directories(output->directory, error);
+    if (!code)
+        code = file_path(stem, error, "%s/%s-%d", output->directory, host, getpid());
+    return code ? code : recording_create(&output->writer, stem, error);
+}
+
+static void output_open(struct output *output) {
+    char host[HOST_NAME_MAX + 1] = "";
+    struct error error;
+    gethostname(host, sizeof host - 1);
+    for (char *slash = host; (slash = strchr(slash, '/'));)
+        *slash = '_';
+    output->opened = true;
+    output->saves = output->root;
+    if (output->saves && create_recording(output, *host ? host : "host", &error))
+        give_up_saving(output, &error);
+    add_facts(output, host);
+    if (settings_number(output->settings, SETTING_TRACE) == TRACE_SUMMARY)
+        stop_keeping_events(output);
+}
+
+static void reach_max_size(struct output *output) {
+    char text[256];
+    text_format(text, sizeof text,
+                "the recording has reached max_size (%.20s), and keeps only aggregates from here on",
+                settings_text(output->settings, SETTING_MAX_SIZE));
+    log_message("%s", text);
+    stop_keeping_events(output);
+    output_accept(output, &(struct event){.type = EVENT_WARNING, .bytes = event_text(text)});
+}
+
+int output_accept(void *context, const struct event *event) {
+    struct output *output = context;
+    if (UNLIKELY(!output->opened))
+        output_open(output);
+    if (output->keeps_events)
+        save(output, event);
+    if (output->tap.accept)
+        output->tap.accept(output->tap.context, event);
+    output->changed = true;
+    /* If analysis runs out of memory, the recording can still go on. */
+    aggregator_accept(&output->aggregator, event);
+    if (UNLIKELY(output->max_bytes && output->keeps_events &&
+                 output->writer.size_bytes + output->writer.block.size >= output->max_bytes))
+        reach_max_size(output);
+    return 0;
+}
+
+static void save_live_snapshot(struct output *output) {
+    uint64_t began_ns = clock_now_ns();
+    struct buffer bytes = {0};
+    struct error error;
+    if (!output->changed || began_ns < output->next_snapshot_ns)
+        return;
+    output->changed = false;
+    if (!aggregator_snapshot(&output->aggregator, &bytes)) {
+        struct event event = {.type = EVENT_SNAPSHOT, .bytes = {bytes.data, bytes.size}};
+        if (recording_set_snapshot(&output->writer, &event, 1, &error))
+            give_up_saving(output, &error);
+    }
+    buffer_free(&bytes);
+    output->next_snapshot_ns = began_ns + (clock_now_ns() - began_ns) * WALL_PER_SNAPSHOT;
+}
+
+void output_flush(struct output *output) {
+    save_now(output);
+    if (output->saves && !output->keeps_events)
+        save_live_snapshot(output);
+}
+
+static void save_ending(struct output *output, struct event *finish) {
+    struct buffer bytes = {0};
+    struct error ignored;
+    save_now(output);
+    if (output->saves && !output->aggregator.profile.failed)
+        snapshot_encode(&output->aggregator.profile, &bytes);
+    if (bytes.size && !bytes.failed) {
+        finish->snapshot_offset = output->writer.size_bytes;
+        save(output, &(struct event){.type = EVENT_SNAPSHOT, .bytes = {bytes.data, bytes.size}});
+        save_now(output);
+    }
+    save(output, finish);
+    save_now(output);
+    if (output->saves && finish->snapshot_offset)
+        recording_set_snapshot(&output->writer, NULL, 0, &ignored);
+    buffer_free(&bytes);
+}
+
+static void save_report(struct output *output, const struct summary *summary, const char *suffix,
+                        void (*write)(const struct summary *, struct buffer *)) {
+    char path[PATH_MAX];
+    struct buffer contents = {0};
+    struct error error;
+    write(summary, &contents);
+    int stem_size = (int)(strlen(output->writer.path) - strlen(RECORDING_SUFFIX));
+    if (file_path(path, &error, "%.*s%s", stem_size, output->writer.path, suffix) ||
+        file_replace(path, &contents, &error))
+        log_message("%s; 'gpuprof report' can make it from the recording", error.message);
+    buffer_free(&contents);
+}
+
+static void print_table(const struct output *output, const struct summary *summary) {
+    struct buffer text = {0};
+    struct text_options options = {TEXT_RANGE_ROWS, TEXT_KERNEL_ROWS, true,
+                                   output->saves ? output->directory : NULL};
+    report_text(summary, &options, &(struct page){&text, false, log_terminal_width(STDERR_FILENO)});
+    log_write(buffer_text(&text), text.size);
+    buffer_free(&text);
+}
+
+void output_finish(struct output *output, bool prints) {
+    if (!output->opened)
+        return;
+    /* Its thread is none of the program's; having one makes its time count as the process's last. */
+    struct event finish = {.type = EVENT_FINISH, .thread = UINT32_MAX, .time_ns = clock_now_ns()};
+    aggregator_accept(&output->aggregator, &finish);
+    aggregator_finish(&output->aggregator);
+    save_ending(output, &finish);
+    struct summary summary;
+    if (summary_build(&summary, &output->aggregator.profile)) {
+        log_message("out of memory for the table; 'gpuprof report' can make it from the recording");
+    } else {
+        if (output->saves) {
+            save_report(output, &summary, ".json", report_json);
+            save_report(output, &summary, ".csv", report_csv);
+        }
+        if (prints && (summary.ranges.count || (summary.warnings.count && !vector_last(&summary.warnings)->printed)))
+            print_table(output, &summary);
+    }
+    summary_free(&summary);
+    recording_close(&output->writer);
+}

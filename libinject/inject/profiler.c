@@ -1,0 +1,225 @@
+#include "inject/profiler.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "capture/ranges.h"
+
+#define COUNTERS_STOP_WAIT_NS (3 * SECOND_NS)
+
+static struct {
+    pthread_mutex_t mutex; /* guards starting, and attaching to CUDA */
+    _Atomic(struct profiler *) profiler;
+    struct profiler *inherited; /* the parent's, in a forked child */
+    bool refused;               /* starting failed, and that was said */
+    bool has_fork_hooks;
+    bool nvtx_may_be_late;
+    bool cuda_is_lost; /* it started before a fork, so it is unusable in this process */
+    bool saves;
+    uint64_t loaded_ns;
+} process = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* True unless the library came with the program, by linking or LD_PRELOAD. */
+static bool was_loaded_late(void) {
+    void *program = dlopen(NULL, RTLD_LAZY);
+    bool late = !program || !dlsym(program, "gpuprof_version");
+    dlerror();
+    return late;
+}
+
+void profiler_on_load(const char *library_path) {
+    process.loaded_ns = clock_now_ns();
+    const char *nvtx = getenv("NVTX_INJECTION64_PATH");
+    const char *cuda = getenv("CUDA_INJECTION64_PATH");
+    process.nvtx_may_be_late = (!nvtx || !*nvtx) && was_loaded_late();
+    setenv("NVTX_INJECTION64_PATH", library_path, nvtx && !*nvtx);
+    setenv("CUDA_INJECTION64_PATH", library_path, cuda && !*cuda);
+    run_identity_bequeath();
+    log_remember_destination();
+}
+
+struct profiler *profiler_peek(void) {
+    return process.profiler;
+}
+
+/* A child of vfork, or of a raw clone, has had no fork hook. */
+static struct profiler *profiler_of_this_process(void) {
+    struct profiler *profiler = process.profiler;
+    return profiler && profiler->pid == getpid() ? profiler : NULL;
+}
+
+static void stop_counters_at_exit(void) {
+    struct profiler *profiler = profiler_of_this_process();
+    if (!profiler)
+        return;
+    int saved_errno = errno;
+    capture_quiet_begin();
+    counters_stop(&profiler->counters, clock_now_ns() + COUNTERS_STOP_WAIT_NS);
+    capture_quiet_end();
+    errno = saved_errno;
+}
+
+static void finish_at_exit(void) {
+    struct profiler *profiler = profiler_of_this_process();
+    if (!profiler)
+        return;
+    int saved_errno = errno;
+    stop_counters_at_exit();
+    worker_stop(profiler);
+    errno = saved_errno;
+}
+
+/* Exit handlers run newest first, so this puts ours before those of libraries loaded since. */
+static void renew_exit_hook(void) {
+    static atomic_int renewals;
+    if (renewals < 64 && renewals++ < 64)
+        (void)atexit(stop_counters_at_exit);
+}
+
+static void revive_after_fork(void) {
+    profiler_get(process.inherited ? &process.inherited->settings : NULL, process.saves, NULL);
+}
+
+static void before_fork(void) {
+    symbols_lock();
+}
+
+static void after_fork_in_parent(void) {
+    symbols_unlock();
+}
+
+/* The parent's threads are gone, and its state may be half changed: leave it, and start afresh if
+ * the child ever records anything. */
+static void after_fork_in_child(void) {
+    symbols_unlock();
+    pthread_mutex_init(&process.mutex, NULL);
+    struct profiler *parent = atomic_exchange(&process.profiler, NULL);
+    if (parent) {
+        process.inherited = parent;
+        process.cuda_is_lost |= parent->tried_cuda;
+        recording_abandon(&parent->output.writer);
+        capture_set_current(NULL, revive_after_fork);
+    }
+    ranges_forget_started();
+}
+
+static void on_profiler_switched(void *owner, bool on) {
+    window_set(&((struct profiler *)owner)->window, on);
+}
+
+static int profiler_configure(struct profiler *profiler, const struct settings *overrides, bool saves,
+                              struct error *error) {
+    struct buffer notices = {0};
+    run_identity_detect(&profiler->identity, NULL);
+    int code = overrides ? settings_fill_from(&profiler->settings, overrides, error) : 0;
+    if (!code && !process.inherited)
+        code = settings_load(&profiler->settings, profiler->identity.directory, &notices, error);
+    settings_print_notices(&notices);
+    run_identity_detect(&profiler->identity, &profiler->settings);
+    if (!code && (saves || settings_has(&profiler->settings, SETTING_OUTPUT)))
+        code = run_identity_output(&profiler->identity, &profiler->settings, profiler->root, error);
+    return code ? code : selection_compile(&profiler->selection, &profiler->settings, error);
+}
+
+static int profiler_assemble(struct profiler *profiler, struct error *error) {
+    const struct settings *settings = &profiler->settings;
+    struct capture *capture = &profiler->capture;
+    profiler->pid = getpid();
+    profiler->tried_cuda = process.cuda_is_lost;
+    profiler->nvtx_may_be_late = process.nvtx_may_be_late;
+    error_format(&profiler->cuda_failure, "CUDA started before this process was forked");
+    journals_init(&capture->journals, settings_number(settings, SETTING_MAX_MEMORY) / 2);
+    if (settings_number(settings, SETTING_CAPTURE) == CAPTURE_CUDA_PROFILER)
+        capture->profiler_switched = on_profiler_switched;
+    capture->owner = profiler;
+    window_init(&profiler->window, capture, settings, process.loaded_ns);
+    struct collector collector = {capture, &profiler->activity, settings, renew_exit_hook};
+    counters_init(&profiler->counters, &collector, &profiler->selection, profiler->identity.rank_count > 1);
+    output_init(&profiler->output, settings, &profiler->selection, &profiler->identity,
+                *profiler->root ? profiler->root : NULL);
+    sequencer_init(&profiler->sequencer, capture, profiler->window.open,
+                   (struct event_sink){output_accept, &profiler->output});
+    return worker_start(profiler, error);
+}
+
+static int profiler_start(const struct settings *overrides, bool saves, struct error *error) {
+    struct profiler *profiler = calloc(1, sizeof *profiler);
+    if (!profiler)
+        return error_out_of_memory(error);
+    int code = profiler_configure(profiler, overrides, saves, error);
+    if (code || (code = profiler_assemble(profiler, error))) {
+        selection_free(&profiler->selection);
+        settings_free(&profiler->settings);
+        free(profiler);
+        return code;
+    }
+    if (!process.has_fork_hooks)
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    process.has_fork_hooks = true;
+    process.saves = saves;
+    (void)atexit(finish_at_exit);
+    capture_set_current(&profiler->capture, NULL);
+    process.profiler = profiler;
+    return 0;
+}
+
+struct profiler *profiler_get(const struct settings *overrides, bool saves, struct error *error) {
+    if (process.profiler)
+        return process.profiler;
+    struct error own;
+    pthread_mutex_lock(&process.mutex);
+    if (!process.profiler && (error || !process.refused) &&
+        profiler_start(overrides, saves, error ? error : &own) && !error) {
+        log_message("%s; the program runs unprofiled", own.message);
+        capture_set_current(NULL, NULL);
+        process.refused = true;
+    }
+    pthread_mutex_unlock(&process.mutex);
+    return process.profiler;
+}
+
+static int trace_cuda(struct profiler *profiler, struct error *error) {
+    const struct settings *settings = &profiler->settings;
+    struct capture *capture = &profiler->capture;
+    char version[32];
+    int code = driver_load(&capture->driver, false, error);
+    if (code || (code = cupti_load(&capture->cupti, settings_text(settings, SETTING_CUPTI),
+                                   capture->driver.version / 1000, error)))
+        return code;
+    cupti_read_version(&capture->cupti);
+    capture_info("cupti", capture->cupti.path);
+    text_format(version, sizeof version, "%u", capture->cupti.version);
+    capture_info("cupti_version", version);
+    text_format(version, sizeof version, "%d.%d", capture->driver.version / 1000,
+                capture->driver.version % 1000 / 10);
+    capture_info("driver_version", version);
+    /* Subscribing first finds a rival before its buffer callbacks are replaced. */
+    code = callbacks_subscribe(&profiler->callbacks, capture,
+                               settings_number(settings, SETTING_TRACE) == TRACE_API, error);
+    if (!code)
+        code = activity_start(&profiler->activity, capture,
+                              settings_number(settings, SETTING_MAX_MEMORY) / 2, error);
+    if (!code)
+        code = window_attach(&profiler->window, &profiler->activity, error);
+    return code;
+}
+
+void profiler_attach_cuda(struct profiler *profiler) {
+    capture_quiet_begin();
+    pthread_mutex_lock(&process.mutex);
+    if (!profiler->tried_cuda) {
+        profiler->tried_cuda = true;
+        if (trace_cuda(profiler, &profiler->cuda_failure)) {
+            capture_warn("GPU work is not recorded, only NVTX ranges: %s", profiler->cuda_failure.message);
+            capture_append(ENTRY_LOSS, LOSS_TRACING, NULL, 0, NULL, 0);
+            counters_stop(&profiler->counters, 0);
+        } else {
+            profiler->tracing = true;
+        }
+        (void)atexit(finish_at_exit); /* now in front of the driver's and CUPTI's */
+    }
+    pthread_mutex_unlock(&process.mutex);
+    capture_quiet_end();
+}

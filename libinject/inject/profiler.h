@@ -1,0 +1,69 @@
+/* The process's one profiler, and its life cycle. It is made on first use and never freed, since
+ * the program's threads may call into it until the process is gone. */
+#pragma once
+
+#include "capture/callbacks.h"
+#include "capture/sequencer.h"
+#include "counters/counters.h"
+#include "inject/output.h"
+#include "inject/window.h"
+
+struct profiler;
+
+/* Something for the worker to do between rounds, when it alone has the events and aggregates. */
+struct errand {
+    void (*run)(struct profiler *profiler, void *argument);
+    void *argument;
+    bool settles; /* first take in all work that has finished */
+    bool done;
+};
+
+struct worker {
+    struct monitor monitor; /* guards the rest */
+    pthread_mutex_t errand_mutex; /* lets one errand in at a time */
+    struct errand *errand;
+    bool stopping;
+    bool stopped;
+    _Atomic uint64_t heartbeat_ns;
+};
+
+struct profiler {
+    pid_t pid;
+    struct settings settings;
+    struct selection selection;
+    struct run_identity identity;
+    char root[PATH_MAX]; /* the directory that holds runs; empty if nothing is saved */
+    struct capture capture;
+    struct callbacks callbacks;
+    struct activity activity;
+    struct window window;
+    struct counters counters;
+    struct sequencer sequencer;
+    struct output output;
+    struct worker worker;
+    bool tried_cuda;
+    atomic_bool tracing; /* CUPTI is attached and alive */
+    struct error cuda_failure; /* why not, if it was tried */
+    bool nvtx_may_be_late;     /* modules that used NVTX before we were loaded are lost to us */
+};
+
+/* Runs as the library loads. Only sets variables, so that CUDA, NVTX and children find us. */
+void profiler_on_load(const char *library_path);
+
+/* The profiler, started if need be. NULL if it cannot run, in which case `error`, if not NULL, says
+ * why; without it, the reason is printed, once. `overrides` may be NULL. Any thread. */
+struct profiler *profiler_get(const struct settings *overrides, bool saves, struct error *error);
+
+/* The profiler if it runs. Any thread. */
+struct profiler *profiler_peek(void);
+
+/* Starts tracing, whether or not contexts exist. The driver must be in the process. Any thread. */
+void profiler_attach_cuda(struct profiler *profiler);
+
+int worker_start(struct profiler *profiler, struct error *error);
+
+/* Waits for the errand. False if the worker has stopped. Any thread but the worker. */
+bool worker_run_errand(struct profiler *profiler, struct errand *errand);
+
+/* Has the worker write everything out, and waits for as long as it makes progress. */
+void worker_stop(struct profiler *profiler);

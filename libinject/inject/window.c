@@ -1,0 +1,75 @@
+#include "inject/window.h"
+
+#include "config/control_file.h"
+
+void window_init(struct window *window, struct capture *capture, const struct settings *settings,
+                 uint64_t started_ns) {
+    uint64_t delay_ns = settings_number(settings, SETTING_DELAY);
+    bool on_command = settings_number(settings, SETTING_CAPTURE) != CAPTURE_ALL;
+    *window = (struct window){
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .capture = capture,
+        .open = !on_command && started_ns + delay_ns <= clock_now_ns(),
+        .duration_ns = settings_number(settings, SETTING_DURATION),
+        .command_seen = started_ns + clock_system_offset_ns(),
+    };
+    window->ever_opened = window->open;
+    window->opens_at_ns = window->open || on_command ? 0 : started_ns + delay_ns;
+    if (window->open && window->duration_ns)
+        window->closes_at_ns = clock_now_ns() + window->duration_ns;
+}
+
+int window_attach(struct window *window, struct activity *activity, struct error *error) {
+    pthread_mutex_lock(&window->mutex);
+    int code = activity_set_enabled(activity, window->open, error);
+    if (code) {
+        activity_set_enabled(activity, false, &(struct error){0});
+    } else {
+        window->activity = activity;
+        window->capture->recording = window->open;
+    }
+    pthread_mutex_unlock(&window->mutex);
+    return code;
+}
+
+/* Tracing starts before launches are recorded and stops after, so that each has its record. */
+void window_set(struct window *window, bool open) {
+    struct error error;
+    capture_quiet_begin();
+    pthread_mutex_lock(&window->mutex);
+    window->opens_at_ns = 0;
+    if (window->open != open) {
+        window->open = open;
+        window->ever_opened = true;
+        window->closes_at_ns = open && window->duration_ns ? clock_now_ns() + window->duration_ns : 0;
+        if (!open) {
+            window->capture->recording = false;
+            capture_append(ENTRY_WINDOW, false, NULL, 0, NULL, 0);
+        }
+        if (window->activity && activity_set_enabled(window->activity, open, &error))
+            capture_warn("tracing could not be switched %s: %s", open ? "on" : "off", error.message);
+        if (open) {
+            capture_append(ENTRY_WINDOW, true, NULL, 0, NULL, 0);
+            window->capture->recording = window->activity != NULL;
+        }
+    }
+    pthread_mutex_unlock(&window->mutex);
+    capture_quiet_end();
+}
+
+uint64_t window_tick(struct window *window, const char *root, const char *run_id) {
+    struct control_command command;
+    if (root && control_file_read(root, run_id, &command) && command.given_ns > window->command_seen) {
+        window->command_seen = command.given_ns;
+        window_set(window, command.start);
+    }
+    for (;;) {
+        pthread_mutex_lock(&window->mutex);
+        bool open = window->open;
+        uint64_t due_ns = open ? window->closes_at_ns : window->opens_at_ns;
+        pthread_mutex_unlock(&window->mutex);
+        if (!due_ns || due_ns > clock_now_ns())
+            return due_ns ? due_ns : UINT64_MAX;
+        window_set(window, !open);
+    }
+}

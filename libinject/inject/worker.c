@@ -1,0 +1,191 @@
+/* The worker: one thread that joins, aggregates and writes, and makes the reports at exit. */
+#include "base/log.h"
+#include "capture/nvtx.h"
+#include "inject/profiler.h"
+
+#define ROUND_NS (100 * MILLISECOND_NS)
+#define FAST_ROUND_NS (5 * MILLISECOND_NS)
+#define FLUSH_EVERY_NS (50 * MILLISECOND_NS)
+#define CLOCKS_EVERY_NS SECOND_NS
+/* At exit, kernels that still run get this long to finish. */
+#define EXIT_GRACE_NS (60 * MILLISECOND_NS)
+/* Exit waits this long for a worker that shows no sign of life. */
+#define EXIT_PATIENCE_NS (5 * SECOND_NS)
+
+struct timers {
+    uint64_t round_ns; /* short at first, since a forked child may not live long */
+    uint64_t flush_ns;
+    uint64_t clocks_ns;
+    bool reported_failure;
+};
+
+static void check_cupti(struct profiler *profiler) {
+    if (!profiler->tracing || callbacks_are_alive(&profiler->callbacks))
+        return;
+    profiler->tracing = false;
+    if (!profiler->callbacks.reported_fatal_error) {
+        uint64_t first_ns = profiler->output.aggregator.profile.processes.count
+                                ? profiler->output.aggregator.profile.processes.items->first_ns
+                                : 0;
+        capture_warn("the program shut CUPTI down or took it over, as other profilers do, so GPU "
+                     "work stops being recorded %.1f s into the run",
+                     first_ns ? (double)(clock_now_ns() - first_ns) / 1e9 : 0);
+    }
+    capture_append(ENTRY_LOSS, LOSS_TRACING, NULL, 0, NULL, 0);
+    counters_stop(&profiler->counters, 0);
+}
+
+static void run_round(struct profiler *profiler, bool forced) {
+    struct activity *activity = profiler->tracing ? &profiler->activity : NULL;
+    sequencer_run(&profiler->sequencer, activity, forced, counters_samples_from_ns(&profiler->counters));
+    profiler->worker.heartbeat_ns = clock_now_ns();
+}
+
+static void do_chores(struct profiler *profiler, struct timers *timers) {
+    struct emitter *emitter = &profiler->sequencer.emitter;
+    struct aggregator *aggregator = &profiler->output.aggregator;
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns < timers->flush_ns)
+        return;
+    timers->flush_ns = now_ns + MIN(FLUSH_EVERY_NS, timers->round_ns / 2);
+    check_cupti(profiler);
+    counters_tick(&profiler->counters, aggregator->profile.failed ? NULL : &aggregator->timeline,
+                  !join_is_idle(&profiler->sequencer.join));
+    output_flush(&profiler->output);
+    if (now_ns >= timers->clocks_ns && emitter_clocks(emitter))
+        timers->clocks_ns = now_ns + CLOCKS_EVERY_NS;
+    if (emitter->failed && !timers->reported_failure) {
+        log_message("out of memory, so the recording stops here");
+        profiler->capture.recording = false;
+        timers->reported_failure = true;
+    }
+}
+
+static void run_errand(struct profiler *profiler, struct errand *errand) {
+    if (errand->settles) {
+        run_round(profiler, false);
+        output_flush(&profiler->output);
+    }
+    if (errand->run)
+        errand->run(profiler, errand->argument);
+    monitor_lock(&profiler->worker.monitor);
+    errand->done = true;
+    profiler->worker.errand = NULL;
+    monitor_notify(&profiler->worker.monitor);
+    monitor_unlock(&profiler->worker.monitor);
+}
+
+static void give_last_hints(struct profiler *profiler) {
+    const struct aggregator *aggregator = &profiler->output.aggregator;
+    struct emitter *emitter = &profiler->sequencer.emitter;
+    pthread_mutex_lock(&profiler->window.mutex);
+    bool never_opened = !profiler->window.ever_opened;
+    pthread_mutex_unlock(&profiler->window.mutex);
+    if (never_opened && profiler->output.saves)
+        emitter_warn(emitter, "nothing was recorded, since the window that delay or capture sets "
+                              "never opened");
+    else if (profiler->nvtx_may_be_late && profiler->output.saves && profiler->tracing &&
+             !aggregator->attribution.serial && aggregator->profile.shapes.count &&
+             (profiler->selection.include.expressions.count || nvtx_is_used_by_program()))
+        emitter_warn(emitter, "no NVTX range was seen. If the program's first NVTX call comes "
+                              "before CUDA starts, use 'gpuprof run', or set "
+                              "NVTX_INJECTION64_PATH to this library too");
+}
+
+static void finish(struct profiler *profiler) {
+    profiler->capture.recording = false;
+    check_cupti(profiler);
+    run_round(profiler, false);
+    for (uint64_t until_ns = clock_now_ns() + EXIT_GRACE_NS;
+         profiler->tracing && !join_is_idle(&profiler->sequencer.join) && clock_now_ns() < until_ns;) {
+        clock_sleep_ns(2 * MILLISECOND_NS);
+        run_round(profiler, false);
+    }
+    if (profiler->tracing)
+        activity_set_enabled(&profiler->activity, false, &(struct error){0});
+    run_round(profiler, true);
+    if (!profiler->output.aggregator.profile.failed)
+        give_last_hints(profiler);
+    bool prints = *profiler->root && !settings_number(&profiler->settings, SETTING_QUIET) &&
+                  profiler->identity.rank <= 0;
+    if (profiler->sequencer.emitter.failed)
+        output_accept(&profiler->output, &(struct event){.type = EVENT_LOSS, .loss = {LOSS_TRACING, 1}});
+    output_finish(&profiler->output, prints);
+}
+
+static void worker_main(void *argument) {
+    struct profiler *profiler = argument;
+    struct worker *worker = &profiler->worker;
+    struct timers timers = {.round_ns = FAST_ROUND_NS};
+    capture_quiet_begin();
+    for (;;) {
+        uint64_t window_ns = window_tick(&profiler->window, *profiler->root ? profiler->root : NULL,
+                                         profiler->identity.run_id);
+        uint64_t round_ns = counters_want_fast_rounds(&profiler->counters) ? FAST_ROUND_NS : timers.round_ns;
+        uint64_t next_ns = clock_now_ns() + round_ns;
+        journals_sleep_until(&profiler->capture.journals, MIN(next_ns, window_ns));
+        monitor_lock(&worker->monitor);
+        struct errand *errand = worker->errand;
+        bool stopping = worker->stopping;
+        monitor_unlock(&worker->monitor);
+        if (errand) {
+            run_errand(profiler, errand);
+        } else if (!stopping) {
+            run_round(profiler, false);
+            do_chores(profiler, &timers);
+            timers.round_ns = MIN(timers.round_ns * 5 / 4, ROUND_NS);
+        }
+        if (stopping)
+            break;
+    }
+    finish(profiler);
+    monitor_lock(&worker->monitor);
+    worker->stopped = true;
+    monitor_notify(&worker->monitor);
+    monitor_unlock(&worker->monitor);
+}
+
+int worker_start(struct profiler *profiler, struct error *error) {
+    pthread_t thread;
+    monitor_init(&profiler->worker.monitor);
+    pthread_mutex_init(&profiler->worker.errand_mutex, NULL);
+    errno = -thread_start(&thread, "gpuprof-worker", worker_main, profiler);
+    if (errno)
+        return error_from_errno(error, "cannot start", "a thread");
+    pthread_detach(thread);
+    return 0;
+}
+
+bool worker_run_errand(struct profiler *profiler, struct errand *errand) {
+    struct worker *worker = &profiler->worker;
+    pthread_mutex_lock(&worker->errand_mutex);
+    monitor_lock(&worker->monitor);
+    errand->done = false;
+    if (!worker->stopping) {
+        worker->errand = errand;
+        journals_wake(&profiler->capture.journals);
+        while (!errand->done)
+            monitor_wait_until(&worker->monitor, clock_now_ns() + SECOND_NS);
+    }
+    monitor_unlock(&worker->monitor);
+    pthread_mutex_unlock(&worker->errand_mutex);
+    return errand->done;
+}
+
+void worker_stop(struct profiler *profiler) {
+    struct worker *worker = &profiler->worker;
+    monitor_lock(&worker->monitor);
+    bool first = !worker->stopping;
+    worker->stopping = true;
+    if (first)
+        worker->heartbeat_ns = clock_now_ns();
+    journals_wake(&profiler->capture.journals);
+    while (!worker->stopped && clock_now_ns() < worker->heartbeat_ns + EXIT_PATIENCE_NS)
+        monitor_wait_until(&worker->monitor, worker->heartbeat_ns + EXIT_PATIENCE_NS);
+    bool gave_up = first && !worker->stopped;
+    monitor_unlock(&worker->monitor);
+    capture_set_current(NULL, NULL);
+    if (gave_up)
+        log_message("CUPTI or the disk does not answer, so there is no table; 'gpuprof report' "
+                    "reads what was saved");
+}

@@ -1,0 +1,347 @@
+/* The events that capture and counters produce, recordings store, and analysis consumes.
+ *
+ * The order of a stream is part of its meaning: a definition precedes its uses, host events are in
+ * an order consistent with what each thread could have observed, and a launch precedes its GPU
+ * work. Numbers in these enums are stored in recordings: append, never renumber.
+ * docs/formats.md describes the encoding. */
+#pragma once
+
+#include "base/util.h"
+
+enum event_type {
+    EVENT_INFO = 1,
+    EVENT_STRING,
+    EVENT_THREAD,
+    EVENT_THREAD_RESET,
+    EVENT_NAME,
+    EVENT_DEVICE,
+    EVENT_QUEUE,
+    EVENT_SHAPE,
+    EVENT_METRIC_SET,
+    EVENT_PUSH,
+    EVENT_POP,
+    EVENT_START,
+    EVENT_END,
+    EVENT_MARK,
+    EVENT_CALL,
+    EVENT_KERNEL,
+    EVENT_COPY,
+    EVENT_MEMSET,
+    EVENT_MEMORY,
+    EVENT_COUNTERS,
+    EVENT_SAMPLE,
+    EVENT_STALL,
+    EVENT_CLOCKS,
+    EVENT_WINDOW,
+    EVENT_WATERMARK,
+    EVENT_LOSS,
+    EVENT_WARNING,
+    EVENT_SNAPSHOT,
+    EVENT_FINISH,
+    EVENT_AGGREGATES_ONLY, /* events stop here, and snapshots carry on */
+    EVENT_TYPE_COUNT
+};
+
+/* Borrowed bytes, valid during the call that delivers the event. Not NUL-terminated. */
+struct event_bytes {
+    const char *data;
+    size_t size;
+};
+
+/* A fact about the process: "host", "pid", "setting.ranges", "tag.size" and so on. */
+struct event_info {
+    struct event_bytes key;
+    struct event_bytes value;
+};
+
+/* Ids count up from 1. Id 0 is the empty string. */
+struct event_string {
+    uint32_t id;
+    struct event_bytes text;
+};
+
+/* Introduces event.thread. EVENT_THREAD_RESET ends its open push/pop ranges, unfinished. */
+struct event_thread {
+    uint32_t tid;
+    uint32_t name;
+    uint32_t is_main;
+};
+
+enum name_kind { NAME_THREAD, NAME_CATEGORY, NAME_DEVICE, NAME_CONTEXT, NAME_STREAM, NAME_DOMAIN };
+
+struct event_name {
+    uint32_t kind;
+    uint32_t domain;
+    uint32_t id;
+    uint32_t name;
+};
+
+enum device_attribute {
+    DEVICE_SM_COUNT,
+    DEVICE_COMPUTE_MAJOR,
+    DEVICE_COMPUTE_MINOR,
+    DEVICE_WARP_SIZE,
+    DEVICE_MAX_THREADS_PER_BLOCK,
+    DEVICE_MAX_THREADS_PER_SM,
+    DEVICE_MAX_BLOCKS_PER_SM,
+    DEVICE_REGISTERS_PER_BLOCK,
+    DEVICE_REGISTERS_PER_SM,
+    DEVICE_SHARED_BYTES_PER_BLOCK,
+    DEVICE_SHARED_BYTES_PER_BLOCK_OPTIN,
+    DEVICE_SHARED_BYTES_PER_SM,
+    DEVICE_RESERVED_SHARED_BYTES_PER_BLOCK,
+    DEVICE_L2_BYTES,
+    DEVICE_SM_CLOCK_KHZ,
+    DEVICE_MEMORY_CLOCK_KHZ,
+    DEVICE_MEMORY_BUS_BITS,
+    DEVICE_MEMORY_BYTES,
+    DEVICE_ATTRIBUTE_COUNT
+};
+
+struct event_device {
+    uint32_t id;
+    uint32_t name;
+    uint32_t uuid;
+    uint64_t attributes[DEVICE_ATTRIBUTE_COUNT];
+};
+
+/* Where GPU work runs. */
+struct event_queue {
+    uint32_t id;
+    uint32_t device;
+    uint32_t context;
+    uint32_t stream;
+};
+
+/* A function and its launch shape. Has no padding, so it can be hashed and compared as bytes. */
+struct kernel_shape {
+    uint32_t symbol;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t registers;
+    uint32_t static_shared_bytes;
+    uint32_t dynamic_shared_bytes;
+    uint32_t local_bytes_per_thread;
+    uint32_t cluster[3];
+    uint32_t cooperative;
+};
+
+struct event_shape {
+    uint32_t id;
+    struct kernel_shape shape;
+};
+
+/* What a metric stands for in reports. Of several with one role, the largest counts. */
+enum metric_role {
+    ROLE_NONE,
+    ROLE_SM,
+    ROLE_MEMORY,
+    ROLE_DRAM,
+    ROLE_L2,
+    ROLE_L1,
+    ROLE_TENSOR,
+    ROLE_DRAM_BYTES_PER_SECOND,
+    ROLE_SM_ACTIVE,
+    ROLE_CONTEXT_SWITCH,
+    ROLE_DURATION,
+    ROLE_COUNT
+};
+
+enum counter_method { METHOD_NONE, METHOD_SAMPLE, METHOD_REPLAY, METHOD_ROTATE, METHOD_COUNT };
+
+#define METRIC_SET_MAX 256
+
+struct metric_entry {
+    uint32_t name;
+    uint32_t role;
+    uint32_t requested; /* by the user, by name or in a set */
+};
+
+struct event_metric_set {
+    uint32_t id;
+    uint32_t method;
+    uint32_t lower_bound_roles; /* a bit for each role that the set only bounds from below */
+    uint32_t count;
+    const struct metric_entry *entries;
+};
+
+/* The attributes of an NVTX event. */
+struct range_attributes {
+    uint32_t category;
+    uint32_t color; /* ARGB */
+    uint32_t flags;
+    uint32_t payload_type; /* nvtxPayloadType_t */
+    uint64_t payload;
+};
+
+enum { RANGE_HAS_COLOR = 1, RANGE_REGISTERED = 2, RANGE_WIDE = 4 };
+
+/* EVENT_PUSH, POP, START, END and MARK. Domain 0 is the default one. */
+struct event_range {
+    uint32_t domain;
+    uint32_t name;
+    uint64_t id; /* START and END only */
+    struct range_attributes attributes;
+};
+
+enum call_kind {
+    CALL_KERNEL,
+    CALL_GRAPH,
+    CALL_COPY,
+    CALL_MEMSET,
+    CALL_MEMORY, /* allocates or frees */
+    CALL_WAIT,
+    CALL_OTHER,   /* any other driver call, and launches that failed or were captured */
+    CALL_RUNTIME, /* a runtime call; the driver calls that it made precede it */
+    CALL_KIND_COUNT
+};
+
+static inline bool call_kind_launches(uint32_t kind) {
+    return kind <= CALL_MEMORY;
+}
+
+/* The range profiler ran the kernel, so its traced time is void and EVENT_COUNTERS follows. */
+enum { CALL_MEASURED = 1 };
+
+struct event_call {
+    uint32_t kind;
+    uint32_t name;
+    uint64_t duration_ns;
+    uint64_t launch; /* counts up from 1 over the calls that launch; else 0 */
+    uint32_t symbol; /* CALL_KERNEL only */
+    uint32_t flags;
+    uint32_t result;
+};
+
+enum copy_kind {
+    COPY_UNKNOWN,
+    COPY_HOST_TO_DEVICE,
+    COPY_DEVICE_TO_HOST,
+    COPY_HOST_TO_ARRAY,
+    COPY_ARRAY_TO_HOST,
+    COPY_ARRAY_TO_ARRAY,
+    COPY_ARRAY_TO_DEVICE,
+    COPY_DEVICE_TO_ARRAY,
+    COPY_DEVICE_TO_DEVICE,
+    COPY_HOST_TO_HOST,
+    COPY_PEER_TO_PEER,
+    COPY_KIND_COUNT
+};
+
+enum memory_kind {
+    MEMORY_UNKNOWN,
+    MEMORY_PAGEABLE,
+    MEMORY_PINNED,
+    MEMORY_DEVICE,
+    MEMORY_ARRAY,
+    MEMORY_MANAGED,
+    MEMORY_DEVICE_STATIC,
+    MEMORY_MANAGED_STATIC,
+    MEMORY_KIND_COUNT
+};
+
+/* EVENT_KERNEL, COPY and MEMSET. A duration of 0 means that the work was not timed. */
+struct event_work {
+    uint64_t launch; /* 0 if the launch was not seen */
+    uint64_t duration_ns;
+    uint32_t queue;
+    uint32_t shape; /* kernels */
+    uint32_t graph;
+    uint32_t graph_node;
+    uint64_t bytes;     /* copies and memsets */
+    uint32_t copy_kind; /* for a memset, its value */
+    uint32_t source_kind;
+    uint32_t destination_kind;
+};
+
+struct event_memory {
+    uint64_t launch;
+    uint64_t address;
+    uint64_t bytes;
+    uint32_t device;
+    uint32_t kind;
+    uint32_t is_release;
+};
+
+/* EVENT_COUNTERS closes a measured launch; it has no values if the launch was an earlier pass or
+ * collection failed. EVENT_SAMPLE is one interval of a burst. */
+struct event_values {
+    uint64_t launch;      /* counters */
+    uint64_t duration_ns; /* samples */
+    uint32_t device;      /* samples */
+    uint32_t set;
+    struct event_bytes values; /* a double for each metric of the set, unaligned */
+};
+
+/* gpuprof held event.thread up for duration_ns. If `disturbs`, it also changed how the GPU ran,
+ * and every range that is open has void times. */
+struct event_stall {
+    uint64_t duration_ns;
+    uint32_t disturbs;
+};
+
+struct event_clocks {
+    uint32_t device;
+    uint32_t sm_mhz;
+    uint32_t memory_mhz;
+    uint64_t throttle_reasons; /* NVML's bits */
+};
+
+/* Launches below `launch` will get no more events, and no later work or sample starts before
+ * event.time_ns. */
+struct event_watermark {
+    uint64_t launch;
+};
+
+enum loss_kind { LOSS_GPU_RECORDS, LOSS_HOST_EVENTS, LOSS_SAMPLE_BURSTS, LOSS_TRACING, LOSS_KIND_COUNT };
+
+struct event_loss {
+    uint32_t kind;
+    uint64_t count;
+};
+
+struct event {
+    enum event_type type;
+    uint32_t thread;  /* host events: counts up from 1 */
+    uint64_t time_ns; /* the start, on the host's monotonic clock */
+    union {
+        struct event_info info;
+        struct event_string string;
+        struct event_thread thread_info;
+        struct event_name name;
+        struct event_device device;
+        struct event_queue queue;
+        struct event_shape shape;
+        struct event_metric_set metric_set;
+        struct event_range range;
+        struct event_call call;
+        struct event_work work;
+        struct event_memory memory;
+        struct event_values values;
+        struct event_stall stall;
+        struct event_clocks clocks;
+        uint32_t window_open; /* EVENT_WINDOW: recording resumed (1) or paused (0) */
+        struct event_watermark watermark;
+        uint64_t snapshot_offset; /* EVENT_FINISH: of the block with the last snapshot, or 0 */
+        struct event_loss loss;
+        struct event_bytes bytes; /* EVENT_WARNING's text, EVENT_SNAPSHOT's profile */
+    };
+};
+
+/* Starts an event without clearing the union, which is far larger than the frequent events. */
+static inline void event_begin(struct event *event, enum event_type type, uint32_t thread,
+                               uint64_t time_ns) {
+    event->type = type;
+    event->thread = thread;
+    event->time_ns = time_ns;
+}
+
+static inline struct event_bytes event_text(const char *text) {
+    return (struct event_bytes){text, __builtin_strlen(text)};
+}
+
+/* Where events go. Returns 0, or a negative errno that stops the stream. */
+struct event_sink {
+    int (*accept)(void *context, const struct event *event);
+    void *context;
+};

@@ -1,0 +1,28 @@
+/* The bytes of a recording that surround its records. All integers are little-endian. */
+#pragma once
+
+#include "base/util.h"
+
+#define RECORDING_SUFFIX ".gpuprof"
+/* Beside a recording that keeps only aggregates: the latest ones, until the process ends. */
+#define RECORDING_SNAPSHOT_SUFFIX ".snapshot"
+
+#define RECORDING_MAGIC "GPUPROF\n"
+#define RECORDING_VERSION 1
+#define BLOCK_MAGIC 0x4b42c0feU
+#define BLOCK_MAX_BYTES (128U << 20)
+
+struct recording_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t header_bytes;
+};
+
+struct block_header {
+    uint32_t magic;
+    uint32_t size_bytes;
+    uint32_t checksum;        /* CRC-32 of the records */
+    uint32_t header_checksum; /* CRC-32 of the three fields above */
+};
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are written as they are");

@@ -1,0 +1,157 @@
+#include "record/reader.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "record/codec.h"
+#include "record/layout.h"
+
+#define READ_AHEAD_BYTES (256U << 10)
+
+/* A window onto the file, whose size is fixed when it is opened so that a live run has an end. */
+struct source {
+    const char *path;
+    int descriptor;
+    uint64_t size_bytes;
+    uint64_t window_offset;
+    struct buffer window;
+};
+
+/* The bytes at [offset, offset + size), which must lie within the file. NULL on failure. */
+static const char *source_view(struct source *source, uint64_t offset, size_t size,
+                               struct error *error) {
+    if (offset >= source->window_offset &&
+        offset + size <= source->window_offset + source->window.size)
+        return buffer_text(&source->window) + (offset - source->window_offset);
+    buffer_truncate(&source->window, 0);
+    source->window_offset = offset;
+    size_t wanted = MAX(size, READ_AHEAD_BYTES);
+    while (source->window.size < size) {
+        char *end = buffer_reserve(&source->window, wanted - source->window.size);
+        errno = end ? EIO : ENOMEM;
+        ssize_t got = end ? pread(source->descriptor, end, wanted - source->window.size,
+                                  (off_t)(offset + source->window.size))
+                          : -1;
+        if (got > 0) {
+            buffer_commit(&source->window, (size_t)got);
+        } else if (errno != EINTR) {
+            error_from_errno(error, "cannot read", source->path);
+            return NULL;
+        }
+    }
+    return source->window.data;
+}
+
+static int read_header(struct source *source, uint64_t *offset, struct error *error) {
+    struct recording_header header = {RECORDING_MAGIC, RECORDING_VERSION, sizeof header};
+    size_t size = MIN(source->size_bytes, sizeof header);
+    const char *bytes = source_view(source, 0, size, error);
+    if (!bytes)
+        return -EIO;
+    memcpy(&header, bytes, size); /* a file cut inside its header is an empty recording */
+    if (memcmp(header.magic, RECORDING_MAGIC, sizeof header.magic) != 0)
+        return error_set(error, EINVAL, "%s is not a gpuprof recording", source->path);
+    if (header.version > RECORDING_VERSION)
+        return error_set(error, EINVAL,
+                         "%s has format version %u, and this gpuprof reads up to %d: upgrade it",
+                         source->path, header.version, RECORDING_VERSION);
+    bool plausible = header.header_bytes >= sizeof header && header.header_bytes <= 4096;
+    *offset = MIN(plausible ? header.header_bytes : sizeof header, source->size_bytes);
+    return 0;
+}
+
+static bool block_header_is_whole(const struct block_header *block) {
+    return block->magic == BLOCK_MAGIC && block->size_bytes <= BLOCK_MAX_BYTES &&
+           block->header_checksum ==
+               checksum_crc32(block, offsetof(struct block_header, header_checksum));
+}
+
+static void note_damage(struct recording_damage *damage, uint64_t offset, uint64_t size) {
+    if (!damage->skipped_bytes)
+        damage->first_offset = offset;
+    damage->skipped_bytes += size;
+}
+
+static int read_blocks(struct source *source, uint64_t offset, struct event_sink sink,
+                       struct recording_damage *damage, struct error *error) {
+    struct block_header block;
+    while (source->size_bytes - offset >= sizeof block) {
+        const char *bytes = source_view(source, offset, sizeof block, error);
+        if (!bytes)
+            return -EIO;
+        memcpy(&block, bytes, sizeof block);
+        if (!block_header_is_whole(&block)) {
+            note_damage(damage, offset++, 1);
+            continue;
+        }
+        uint64_t size = sizeof block + block.size_bytes;
+        if (size > source->size_bytes - offset)
+            break;
+        if (!(bytes = source_view(source, offset + sizeof block, block.size_bytes, error)))
+            return -EIO;
+        int code = checksum_crc32(bytes, block.size_bytes) == block.checksum
+                       ? codec_decode(bytes, block.size_bytes, sink)
+                       : -EBADMSG;
+        if (code == -EBADMSG)
+            note_damage(damage, offset, size);
+        else if (code)
+            return code;
+        offset += size;
+    }
+    damage->trailing_bytes = source->size_bytes - offset;
+    return 0;
+}
+
+static int note_snapshot_offset(void *context, const struct event *event) {
+    if (event->type == EVENT_FINISH)
+        *(uint64_t *)context = event->snapshot_offset;
+    return 0;
+}
+
+/* The finish has a small block to itself, which says where the last snapshot starts. */
+static int find_ending(struct source *source, uint64_t *offset, struct error *error) {
+    enum { FINISH_BLOCK_MAX_BYTES = 64 };
+    struct recording_damage ignored = {0};
+    uint64_t found = 0;
+    int code = read_blocks(source, subtract_or_zero(source->size_bytes, FINISH_BLOCK_MAX_BYTES),
+                           (struct event_sink){note_snapshot_offset, &found}, &ignored, error);
+    *offset = found ? MIN(found, source->size_bytes) : source->size_bytes;
+    return code;
+}
+
+static int read_file(const char *path, bool only_ending, struct event_sink sink,
+                     struct recording_damage *damage, struct error *error) {
+    *damage = (struct recording_damage){0};
+    struct source source = {.path = path};
+    source.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (source.descriptor < 0)
+        return error_from_errno(error, "cannot read", path);
+    struct stat status;
+    uint64_t offset = 0;
+    int code;
+    if (fstat(source.descriptor, &status) || !S_ISREG(status.st_mode)) {
+        code = error_set(error, EINVAL, "%s is not a regular file", path);
+    } else {
+        source.size_bytes = (uint64_t)status.st_size;
+        code = read_header(&source, &offset, error);
+    }
+    if (!code && only_ending)
+        code = find_ending(&source, &offset, error);
+    if (!code)
+        code = read_blocks(&source, offset, sink, damage, error);
+    buffer_free(&source.window);
+    close(source.descriptor);
+    return code;
+}
+
+int recording_read(const char *path, struct event_sink sink, struct recording_damage *damage,
+                   struct error *error) {
+    return read_file(path, false, sink, damage, error);
+}
+
+int recording_read_ending(const char *path, struct event_sink sink, struct error *error) {
+    struct recording_damage ignored;
+    return read_file(path, true, sink, &ignored, error);
+}

@@ -1,0 +1,19 @@
+/* Streams the events of a recording, finished, live or damaged. One thread per call. */
+#pragma once
+
+#include "base/error.h"
+#include "record/event.h"
+
+struct recording_damage {
+    uint64_t skipped_bytes; /* between whole blocks */
+    uint64_t first_offset;
+    uint64_t trailing_bytes; /* a last block that was cut short */
+};
+
+/* Delivers every whole block and measures the rest. Fails if the file is not a recording, is from
+ * a newer format version, or the sink fails; a sink's failure leaves `error` as the sink set it. */
+int recording_read(const char *path, struct event_sink sink, struct recording_damage *damage,
+                   struct error *error);
+
+/* Delivers only the last snapshot and the finish of a recording that has them; else nothing. */
+int recording_read_ending(const char *path, struct event_sink sink, struct error *error);

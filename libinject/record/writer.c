@@ -1,0 +1,127 @@
+#include "record/writer.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "record/layout.h"
+
+#define BLOCK_TARGET_BYTES (64U << 10)
+/* Out of the way of programs that expect low descriptors to be theirs. */
+#define LOWEST_DESCRIPTOR 200
+
+static const struct recording_header header = {RECORDING_MAGIC, RECORDING_VERSION, sizeof header};
+
+static int open_for_append(const char *path, int flags) {
+    int low = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | flags, 0666);
+    int high = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
+    if (high < 0)
+        return low;
+    close(low);
+    return high;
+}
+
+static int write_bytes(struct recording_writer *writer, const void *data, size_t size,
+                       struct error *error) {
+    /* The program may have closed our descriptor, and the number may be its own by now. */
+    if (!file_is_still(writer->descriptor, writer->identity)) {
+        writer->descriptor = open_for_append(writer->path, 0);
+        if (writer->descriptor < 0)
+            return error_from_errno(error, "cannot reopen", writer->path);
+        if (!file_is_still(writer->descriptor, writer->identity)) {
+            close(writer->descriptor);
+            return error_set(error, ESTALE, "%s was replaced by another file", writer->path);
+        }
+    }
+    errno = -file_write_all(writer->descriptor, data, size);
+    if (errno)
+        return error_from_errno(error, "cannot write", writer->path);
+    writer->size_bytes += size;
+    return 0;
+}
+
+int recording_create(struct recording_writer *writer, const char *stem, struct error *error) {
+    *writer = (struct recording_writer){.descriptor = -1};
+    for (unsigned attempt = 1; writer->descriptor < 0; attempt++) {
+        int code = attempt == 1
+                       ? file_path(writer->path, error, "%s" RECORDING_SUFFIX, stem)
+                       : file_path(writer->path, error, "%s.%u" RECORDING_SUFFIX, stem, attempt);
+        if (code)
+            return code;
+        writer->descriptor = open_for_append(writer->path, O_CREAT | O_EXCL);
+        if (writer->descriptor < 0 && errno != EEXIST)
+            return error_from_errno(error, "cannot create", writer->path);
+    }
+    writer->identity = file_identify(writer->descriptor);
+    return write_bytes(writer, &header, sizeof header, error);
+}
+
+static void block_begin(struct buffer *out) {
+    buffer_append_repeated(out, 0, sizeof(struct block_header));
+}
+
+static int block_seal(struct buffer *out, size_t start, struct error *error) {
+    if (out->failed)
+        return error_out_of_memory(error);
+    size_t size = out->size - start - sizeof(struct block_header);
+    if (size > BLOCK_MAX_BYTES)
+        return error_set(error, EFBIG, "the aggregates are larger than the limit of 128 MiB");
+    struct block_header block = {BLOCK_MAGIC, (uint32_t)size,
+                                 checksum_crc32(out->data + out->size - size, size), 0};
+    block.header_checksum = checksum_crc32(&block, offsetof(struct block_header, header_checksum));
+    memcpy(out->data + start, &block, sizeof block);
+    return 0;
+}
+
+int recording_append(struct recording_writer *writer, const struct event *event,
+                     struct error *error) {
+    if (!writer->block.size)
+        block_begin(&writer->block);
+    codec_encode(&writer->codec, event, &writer->block);
+    return writer->block.size >= BLOCK_TARGET_BYTES ? recording_flush(writer, error) : 0;
+}
+
+int recording_flush(struct recording_writer *writer, struct error *error) {
+    if (!writer->block.size && !writer->block.failed)
+        return 0;
+    int code = block_seal(&writer->block, 0, error);
+    if (!code)
+        code = write_bytes(writer, writer->block.data, writer->block.size, error);
+    buffer_truncate(&writer->block, 0);
+    writer->codec = (struct codec){0};
+    return code;
+}
+
+int recording_set_snapshot(const struct recording_writer *writer, const struct event *events,
+                           size_t count, struct error *error) {
+    char path[PATH_MAX];
+    int code = file_path(path, error, "%s" RECORDING_SNAPSHOT_SUFFIX, writer->path);
+    if (code)
+        return code;
+    if (!count) {
+        unlink(path);
+        return 0;
+    }
+    struct buffer file = {0};
+    struct codec codec = {0};
+    buffer_append(&file, &header, sizeof header);
+    block_begin(&file);
+    for (size_t i = 0; i < count; i++)
+        codec_encode(&codec, &events[i], &file);
+    code = block_seal(&file, sizeof header, error);
+    if (!code)
+        code = file_replace(path, &file, error);
+    buffer_free(&file);
+    return code;
+}
+
+void recording_abandon(struct recording_writer *writer) {
+    if (file_is_still(writer->descriptor, writer->identity))
+        close(writer->descriptor);
+    writer->identity.open = false;
+}
+
+void recording_close(struct recording_writer *writer) {
+    recording_abandon(writer);
+    buffer_free(&writer->block);
+}

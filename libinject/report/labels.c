@@ -1,0 +1,30 @@
+#include "report/labels.h"
+
+const char *const method_labels[METHOD_COUNT] = {NULL, "sample", "replay", "rotate"};
+
+const char *const flag_labels[FLAG_COUNT] = {"too_short", "overlapped", "other_process",
+                                             "lower_bound", "partial"};
+
+const char *const time_source_labels[TIME_MIXED + 1] = {NULL, "trace", "gpu__time_duration",
+                                                        "mixed"};
+
+const char *const range_kind_labels[RANGE_OUTSIDE + 1] = {"push_pop", "start_end", "outside"};
+
+const char *const copy_kind_labels[COPY_KIND_COUNT] = {
+    "unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"};
+
+const char *const memory_kind_labels[MEMORY_KIND_COUNT] = {
+    "unknown", "pageable", "pinned", "device", "array", "managed", "device_static", "managed_static"};
+
+const char *const call_kind_labels[CALL_KIND_COUNT] = {"kernel", "graph", "copy",  "memset",
+                                                       "memory", "wait",  "other", "runtime"};
+
+const struct role_label role_labels[ROLE_LABEL_COUNT] = {
+    {ROLE_SM, "sm_pct", 1},
+    {ROLE_MEMORY, "memory_pct", 1},
+    {ROLE_DRAM, "dram_pct", 1},
+    {ROLE_L2, "l2_pct", 1},
+    {ROLE_L1, "l1_pct", 1},
+    {ROLE_TENSOR, "tensor_pct", 1},
+    {ROLE_DRAM_BYTES_PER_SECOND, "dram_gb_per_s", 1e-9},
+};

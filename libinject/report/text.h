@@ -1,0 +1,25 @@
+/* A summary for people: the table at exit, and `gpuprof report` as text or Markdown.
+ * One thread at a time. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "report/table.h"
+
+#define TEXT_RANGE_ROWS 20
+#define TEXT_KERNEL_ROWS 10
+
+struct text_options {
+    size_t range_rows; /* the rest are counted in one line */
+    size_t kernel_rows;
+    bool skips_printed; /* leaves out the warnings that were printed as they happened */
+    const char *saved_to;  /* the run's directory, for the closing line; may be NULL */
+};
+
+void report_text(const struct summary *summary, const struct text_options *options,
+                 const struct page *page);
+
+/* The columns from "SM %" to "counters", for other tables of ranges. Returns the footnotes that
+ * the cells call for, to be passed to text_footnotes. */
+void text_add_counter_columns(struct table *table);
+unsigned text_add_counter_cells(struct table *table, const struct kernel_totals *totals);
+void text_footnotes(const struct page *page, unsigned notes);

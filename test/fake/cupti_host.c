@@ -1,0 +1,119 @@
+/* The fake CUPTI's host API. The real one needs no GPU, so names, passes and config images are its
+ * own; only values come from the fake. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fake_cupti.h"
+
+#define PEAK_BYTES_PER_SECOND 3e12
+
+static void *real_cupti;
+
+static void real_cupti_load(void) {
+    real_cupti = dlopen(getenv("FAKE_HOST_CUPTI"), RTLD_NOW | RTLD_LOCAL);
+    if (!real_cupti || !getenv("FAKE_HOST_CUPTI"))
+        fake_violation("FAKE_HOST_CUPTI does not name the real CUPTI");
+}
+
+static void *real_function(const char *name) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, real_cupti_load);
+    return dlsym(real_cupti, name);
+}
+
+/* One at a time, since the sanitizers cannot see the real library's own locking. */
+static pthread_mutex_t real_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+#define PASS_ON(name)                                                                              \
+    CUptiResult cuptiProfilerHost##name(CUpti_Profiler_Host_##name##_Params *parameters) {         \
+        ENTER(0);                                                                                  \
+        pthread_mutex_lock(&real_mutex);                                                           \
+        CUptiResult result = ((__typeof__(&cuptiProfilerHost##name))real_function(__func__))(parameters); \
+        pthread_mutex_unlock(&real_mutex);                                                         \
+        return result;                                                                             \
+    }
+
+PASS_ON(Initialize)
+PASS_ON(Deinitialize)
+PASS_ON(GetSupportedChips)
+PASS_ON(GetBaseMetrics)
+PASS_ON(GetSubMetrics)
+PASS_ON(GetMetricProperties)
+PASS_ON(ConfigAddMetrics)
+PASS_ON(GetConfigImageSize)
+PASS_ON(GetConfigImage)
+PASS_ON(GetNumOfPasses)
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
+    return ((__typeof__(&cuptiGetResultString))real_function(__func__))(result, text);
+}
+
+CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params *parameters) {
+    return fake_enter(__func__, 0);
+}
+
+CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params *parameters) {
+    ENTER((long)parameters->deviceIndex);
+    parameters->pChipName = getenv("FAKE_CHIP") ? getenv("FAKE_CHIP") : "GH100";
+    return CUPTI_SUCCESS;
+}
+
+size_t fake_image_size(size_t rows) {
+    return sizeof(struct fake_image) + rows * sizeof(struct fake_row);
+}
+
+CUptiResult fake_image_clear(uint8_t *image, size_t size) {
+    memset(image, 0, size);
+    ((struct fake_image *)image)->capacity = (size - sizeof(struct fake_image)) / sizeof(struct fake_row);
+    return CUPTI_SUCCESS;
+}
+
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+/* Any other metric reads 42, which one that counts does per microsecond. */
+static double row_value(const struct fake_row *row, const char *name) {
+    const struct fake_kernel *rates = &row->rates;
+    double duration_ns = (double)(row->end_ns - row->start_ns);
+    double bytes_per_second = rates->dram / 100 * PEAK_BYTES_PER_SECOND;
+    const struct {
+        const char *part;
+        double value;
+    } values[] = {
+        {"gpu__time_duration", duration_ns},
+        {"sm__throughput", rates->sm},
+        {"compute_memory_throughput", larger(rates->dram, larger(rates->l2, rates->l1))},
+        {"dram__bytes.sum.per_second", bytes_per_second},
+        {"dram__bytes_read.sum", bytes_per_second * duration_ns / 1e9},
+        {"dram_throughput", rates->dram},
+        {"dram__throughput", rates->dram},
+        {"dramc__throughput", rates->dram},
+        {"lts__t", rates->l2},
+        {"l1tex__throughput", rates->l1},
+        {"l1tex__data_pipe", rates->l1},
+        {"pipe_tensor_cycles", rates->tensor},
+        {"sm__cycles_active", row->active},
+        {"ctxsw", row->context_switch},
+        {"_realtime", rates->sm / 2},
+        {"sm__pipe_", rates->sm / 2},
+        {".sum", 42 * duration_ns / 1000 * row->active / 100},
+        {"", 42 * row->active / 100},
+    };
+    size_t i = 0;
+    while (!strstr(name, values[i].part))
+        i++;
+    return values[i].value;
+}
+
+CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params *parameters) {
+    const struct fake_image *image = (const void *)parameters->pCounterDataImage;
+    if (parameters->rangeIndex < 2)
+        ENTER(0);
+    if (parameters->rangeIndex >= image->count)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    for (size_t i = 0; i < parameters->numMetrics; i++)
+        parameters->pMetricValues[i] = row_value(&image->rows[parameters->rangeIndex], parameters->ppMetricNames[i]);
+    return CUPTI_SUCCESS;
+}

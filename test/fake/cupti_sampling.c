@@ -1,0 +1,156 @@
+/* The fake CUPTI's PM sampling, with the habits of the real one on an H100: the first sample of a
+ * burst is junk, a second configuration is ignored, a start before the last burst is decoded loses
+ * both, what does not fit the image is gone after a stop, and an overflow lasts until disabled. */
+#include <stdlib.h>
+
+#include "fake_cupti.h"
+
+#define SAMPLE_BYTES 4096
+#define START_LATENCY_NS 300000
+
+struct CUpti_PmSampling_Object {
+    bool enabled;
+    bool running;
+    bool undecoded;
+    bool spoiled;
+    bool has_backlog;
+    bool overflowed;
+    uint64_t interval_ns;
+    uint64_t buffer_samples;
+    uint64_t start_ns;
+    uint64_t stop_ns;
+};
+
+static CUpti_PmSampling_Object objects[FAKE_MAX_DEVICES];
+
+bool fake_sampler_is_on(int device) {
+    return objects[device].enabled;
+}
+
+CUptiResult cuptiPmSamplingEnable(CUpti_PmSampling_Enable_Params *parameters) {
+    int device = (int)parameters->deviceIndex;
+    ENTER(device);
+    fake_lock();
+    if (objects[device].enabled || fake_range_profiler_is_on(device))
+        fake_violation("sampling was enabled while the counters were taken");
+    objects[device] = (CUpti_PmSampling_Object){.enabled = true};
+    parameters->pPmSamplingObject = &objects[device];
+    fake_unlock();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPmSamplingDisable(CUpti_PmSampling_Disable_Params *parameters) {
+    fake_lock();
+    parameters->pPmSamplingObject->enabled = false;
+    fake_unlock();
+    return fake_enter(__func__, 0);
+}
+
+CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *parameters) {
+    CUpti_PmSampling_Object *object = parameters->pPmSamplingObject;
+    bool by_time = parameters->triggerMode == CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL;
+    ENTER((long)parameters->samplingInterval);
+    if (by_time && fake_setting("FAKE_COMPUTE_MAJOR", 9) <= 8)
+        return CUPTI_ERROR_NOT_SUPPORTED;
+    if (!object->interval_ns) {
+        object->interval_ns = by_time ? parameters->samplingInterval : parameters->samplingInterval * 100 / 170;
+        object->buffer_samples = parameters->hardwareBufferSize / SAMPLE_BYTES;
+    }
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPmSamplingGetCounterDataSize(CUpti_PmSampling_GetCounterDataSize_Params *parameters) {
+    parameters->counterDataSize = fake_image_size(parameters->maxSamples);
+    return fake_enter(__func__, 0);
+}
+
+CUptiResult cuptiPmSamplingCounterDataImageInitialize(CUpti_PmSampling_CounterDataImage_Initialize_Params *parameters) {
+    ENTER(0);
+    return fake_image_clear(parameters->pCounterData, parameters->counterDataSize);
+}
+
+CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *parameters) {
+    CUpti_PmSampling_Object *object = parameters->pPmSamplingObject;
+    ENTER(object - objects);
+    if (object->overflowed || object->running)
+        return CUPTI_ERROR_UNKNOWN;
+    fake_sleep_until(fake_now_ns() + START_LATENCY_NS);
+    object->spoiled = object->undecoded || object->has_backlog;
+    object->running = object->undecoded = true;
+    object->start_ns = fake_now_ns();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPmSamplingStop(CUpti_PmSampling_Stop_Params *parameters) {
+    static _Atomic long stops;
+    CUpti_PmSampling_Object *object = parameters->pPmSamplingObject;
+    ENTER(0);
+    if (!object->running)
+        return CUPTI_ERROR_INVALID_OPERATION;
+    fake_sleep_until(fake_now_ns() + START_LATENCY_NS);
+    object->running = false;
+    object->stop_ns = fake_now_ns();
+    object->overflowed |= ++stops == fake_setting("FAKE_OVERFLOW", 0) ||
+                          (object->stop_ns - object->start_ns) / object->interval_ns > object->buffer_samples;
+    return CUPTI_SUCCESS;
+}
+
+static void add_work(struct fake_image *image, const struct fake_work *work) {
+    for (struct fake_row *row = image->rows + 1; row < image->rows + image->count; row++) {
+        uint64_t from_ns = work->start_ns > row->start_ns ? work->start_ns : row->start_ns;
+        uint64_t to_ns = work->end_ns < row->end_ns ? work->end_ns : row->end_ns;
+        double share = to_ns > from_ns ? (double)(to_ns - from_ns) / (double)(row->end_ns - row->start_ns) : 0;
+        row->rates.sm += share * work->kernel.sm;
+        row->rates.dram += share * work->kernel.dram;
+        row->rates.l2 += share * work->kernel.l2;
+        row->rates.l1 += share * work->kernel.l1;
+        row->rates.tensor += share * work->kernel.tensor;
+        row->active += work->kind == FAKE_KERNEL ? share * 100 : 0;
+    }
+}
+
+static void fill_image(const CUpti_PmSampling_Object *object, struct fake_image *image, uint64_t count) {
+    image->count = count;
+    for (uint64_t i = 1; i < count; i++)
+        image->rows[i] = (struct fake_row){object->start_ns + (i - 1) * object->interval_ns,
+                                           object->start_ns + i * object->interval_ns,
+                                           .context_switch = getenv("FAKE_FOREIGN") && i % 20 == 0 ? 100 : 0};
+    image->rows[0] = (struct fake_row){object->start_ns - 5000000, object->start_ns, {.sm = 77, .dram = 77}, 77};
+    fake_lock();
+    const struct fake_work *work;
+    for (uint64_t age = 0; (work = fake_recent_work(age)); age++)
+        if (work->device == object - objects && work->start_ns < object->stop_ns && work->end_ns > object->start_ns)
+            add_work(image, work);
+    fake_unlock();
+}
+
+CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *parameters) {
+    CUpti_PmSampling_Object *object = parameters->pPmSamplingObject;
+    struct fake_image *image = (void *)parameters->pCounterDataImage;
+    ENTER(0);
+    parameters->overflow = object->overflowed;
+    if (object->overflowed)
+        return CUPTI_ERROR_OUT_OF_MEMORY;
+    if (object->running || image->count)
+        fake_violation("a running burst was decoded, or the image was not empty");
+    uint64_t count = (object->stop_ns - object->start_ns) / object->interval_ns + 1;
+    object->has_backlog = object->undecoded && !object->spoiled && count > image->capacity;
+    if (object->undecoded && !object->spoiled)
+        fill_image(object, image, object->has_backlog ? image->capacity : count);
+    object->undecoded = false;
+    parameters->decodeStopReason = object->has_backlog ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
+                                                       : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPmSamplingGetCounterDataInfo(CUpti_PmSampling_GetCounterDataInfo_Params *parameters) {
+    parameters->numCompletedSamples = ((const struct fake_image *)parameters->pCounterDataImage)->count;
+    return fake_enter(__func__, 0);
+}
+
+CUptiResult cuptiPmSamplingCounterDataGetSampleInfo(CUpti_PmSampling_CounterData_GetSampleInfo_Params *parameters) {
+    const struct fake_image *image = (const void *)parameters->pCounterDataImage;
+    parameters->startTimestamp = image->rows[parameters->sampleIndex].start_ns;
+    parameters->endTimestamp = image->rows[parameters->sampleIndex].end_ns;
+    return CUPTI_SUCCESS;
+}

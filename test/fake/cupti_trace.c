@@ -1,0 +1,298 @@
+/* The fake CUPTI's callbacks and activity records. As in the real one, a record takes its place in
+ * a buffer at launch, and a plain flush withholds a buffer until all of its work has finished. */
+#include <cupti_version.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fake_cupti.h"
+
+#define RECORD_BYTES 256
+#define LANES 2 /* streams fill different buffers, so records arrive out of order */
+#define MAX_BUFFERS 4096
+
+struct lent_buffer {
+    uint8_t *bytes;
+    size_t size;
+    size_t used;
+    uint64_t finished_ns;
+};
+
+static _Atomic(CUpti_CallbackFunc) callback;
+static void *callback_context;
+static atomic_bool enabled_calls[CUPTI_DRIVER_TRACE_CBID_SIZE];
+static atomic_bool enabled_kinds[CUPTI_ACTIVITY_KIND_COUNT];
+static atomic_bool resources_enabled;
+static CUpti_BuffersCallbackRequestFunc request_buffer;
+static CUpti_BuffersCallbackCompleteFunc complete_buffer;
+static struct lent_buffer filling[LANES];
+static struct lent_buffer full[MAX_BUFFERS];
+static size_t full_count;
+
+#define NAMED(name) [CUPTI_DRIVER_TRACE_CBID_##name] = #name
+static const char *const call_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
+    NAMED(cuDeviceGetCount),     NAMED(cuDevicePrimaryCtxRetain), NAMED(cuDevicePrimaryCtxReset_v2),
+    NAMED(cuCtxSynchronize),     NAMED(cuStreamSynchronize),      NAMED(cuStreamBeginCapture_v2),
+    NAMED(cuStreamEndCapture),   NAMED(cuGraphLaunch),            NAMED(cuLaunchKernel),
+    NAMED(cuLaunchKernelEx),     NAMED(cuMemcpyHtoDAsync_v2),     NAMED(cuMemcpyDtoH_v2),
+    NAMED(cuMemsetD8_v2),        NAMED(cuMemsetD8Async),          NAMED(cuMemAlloc_v2),
+    NAMED(cuMemFree_v2),         NAMED(cuProfilerStart),          NAMED(cuProfilerStop),
+};
+
+CUptiResult fake_enter(const char *function, long detail) {
+    static atomic_long calls;
+    static atomic_long matching_calls;
+    const char *log = getenv("FAKE_LOG");
+    FILE *file = log ? fopen(log, "ae") : NULL;
+    if (file) {
+        (void)fprintf(file, "%s %ld\n", function, detail);
+        (void)fclose(file);
+    }
+    if (++calls == fake_setting("FAKE_FAIL_CALL", 0))
+        return CUPTI_ERROR_UNKNOWN;
+    char *rule = getenv("FAKE_FAIL");
+    if (!rule || strncmp(rule, function, strlen(function)) != 0 || rule[strlen(function)] != ':')
+        return CUPTI_SUCCESS;
+    long result = strtol(rule + strlen(function) + 1, &rule, 10);
+    return !*rule || ++matching_calls == strtol(rule + 1, NULL, 10) ? (CUptiResult)result : CUPTI_SUCCESS;
+}
+
+static void on_api(int id, bool entering, const void *parameters, CUresult *result,
+                   const char *symbol, uint32_t correlation, uint64_t *data) {
+    CUpti_CallbackFunc listener = callback;
+    CUpti_CallbackData call = {entering ? CUPTI_API_ENTER : CUPTI_API_EXIT, call_names[id], parameters,
+                               .symbolName = symbol, .correlationId = correlation};
+    call.functionReturnValue = result;
+    call.correlationData = data;
+    cuCtxGetCurrent(&call.context);
+    call.contextUid = call.context ? (uint32_t)call.context->device + 1 : 0;
+    if (listener && enabled_calls[id])
+        listener(callback_context, CUPTI_CB_DOMAIN_DRIVER_API, (CUpti_CallbackId)id, &call);
+}
+
+static void on_context(CUcontext context, bool created) {
+    CUpti_CallbackFunc listener = callback;
+    if (listener && resources_enabled)
+        listener(callback_context, CUPTI_CB_DOMAIN_RESOURCE,
+                 created ? CUPTI_CBID_RESOURCE_CONTEXT_CREATED : CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                 &(CUpti_ResourceData){context});
+}
+
+#define PLACE(record, work)                                                                        \
+    .start = (work)->start_ns, .end = (work)->end_ns, .deviceId = (uint32_t)(work)->device,        \
+    .contextId = (uint32_t)(work)->device + 1, .streamId = (uint32_t)(work)->stream,               \
+    .correlationId = (work)->correlation, .graphId = (work)->graph
+
+static void record_write(void *record, CUpti_ActivityKind kind, const struct fake_work *work) {
+    const int32_t *size = (const int32_t *)work->dimensions;
+    if (work->kind == FAKE_KERNEL)
+        *(cupti_kernel_record *)record = (cupti_kernel_record){
+            kind, PLACE(record, work), .name = work->kernel.name,
+            .registersPerThread = (uint16_t)work->kernel.registers,
+            .staticSharedMemory = work->kernel.static_shared_bytes, .gridX = size[0], .gridY = size[1],
+            .gridZ = size[2], .blockX = size[3], .blockY = size[4], .blockZ = size[5],
+            .dynamicSharedMemory = size[6]};
+    else if (work->kind == FAKE_COPY)
+        *(cupti_copy_record *)record = (cupti_copy_record){
+            kind, PLACE(record, work), .bytes = work->bytes,
+            .copyKind = work->to_host ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+            .srcKind = work->to_host ? CUPTI_ACTIVITY_MEMORY_KIND_DEVICE : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
+            .dstKind = work->to_host ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE};
+    else if (work->kind == FAKE_MEMSET)
+        *(cupti_memset_record *)record = (cupti_memset_record){kind, PLACE(record, work), .bytes = work->bytes};
+    else
+        *(cupti_memory_record *)record = (cupti_memory_record){
+            kind, work->kind == FAKE_FREE ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE
+                                          : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION,
+            CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, work->correlation, work->address, work->bytes,
+            work->start_ns, .deviceId = (uint32_t)work->device};
+}
+
+/* The fake keeps each record's end behind it, so that a forced flush can void it. */
+static uint64_t *end_of(uint8_t *record) {
+    return (uint64_t *)(record + RECORD_BYTES - sizeof(uint64_t));
+}
+
+/* Locked. */
+static bool deliver(struct lent_buffer *buffer, bool forced) {
+    uint64_t now_ns = fake_now_ns();
+    if (!buffer->bytes || (!forced && buffer->finished_ns > now_ns))
+        return false;
+    for (uint8_t *record = buffer->bytes; record < buffer->bytes + buffer->used; record += RECORD_BYTES)
+        if (*end_of(record) > now_ns) /* kernels, copies and memsets have their times alike */
+            ((cupti_kernel_record *)record)->start = ((cupti_kernel_record *)record)->end = 0;
+    complete_buffer(NULL, 0, buffer->bytes, buffer->size, buffer->used);
+    *buffer = (struct lent_buffer){0};
+    return true;
+}
+
+static void deliver_full(bool forced) {
+    size_t kept = 0;
+    for (size_t i = 0; i < full_count; i++)
+        if (!deliver(&full[i], forced))
+            full[kept++] = full[i];
+    full_count = kept;
+}
+
+static void record_add(CUpti_ActivityKind kind, const struct fake_work *work) {
+    struct lent_buffer *buffer = &filling[work->stream % LANES];
+    size_t max_records;
+    if (!enabled_kinds[kind] || !request_buffer || getenv("FAKE_NO_RECORDS"))
+        return;
+    if (buffer->bytes && buffer->used + RECORD_BYTES > buffer->size) {
+        if (full_count == MAX_BUFFERS)
+            fake_violation("the test queued more work than the fake holds");
+        full[full_count++] = *buffer;
+        *buffer = (struct lent_buffer){0};
+        deliver_full(false);
+    }
+    if (!buffer->bytes)
+        request_buffer(&buffer->bytes, &buffer->size, &max_records);
+    if (!buffer->bytes)
+        fake_violation("a buffer was refused");
+    record_write(buffer->bytes + buffer->used, kind, work);
+    *end_of(buffer->bytes + buffer->used) = work->end_ns;
+    buffer->used += RECORD_BYTES;
+    buffer->finished_ns = work->end_ns > buffer->finished_ns ? work->end_ns : buffer->finished_ns;
+}
+
+static void on_work(struct fake_work *work) {
+    static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                               CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2,
+                                               CUPTI_ACTIVITY_KIND_MEMORY2};
+    CUpti_ActivityKind kind = kinds[work->kind];
+    if (work->kind == FAKE_KERNEL && enabled_kinds[CUPTI_ACTIVITY_KIND_KERNEL])
+        kind = CUPTI_ACTIVITY_KIND_KERNEL;
+    fake_lock();
+    CUpti_ProfilerReplayMode mode = fake_range_profiler_sees(work, enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]);
+    uint64_t end_ns = work->end_ns;
+    if (mode != CUPTI_Replay_INVALID)
+        work->start_ns = work->end_ns = 0;
+    record_add(kind, work);
+    if (mode == CUPTI_UserReplay)
+        record_add(kind, &(struct fake_work){FAKE_KERNEL, {"WaitNs"}, {1, 1, 1, 1, 1, 1}, .correlation = work->correlation});
+    fake_unlock();
+    if (mode == CUPTI_KernelReplay)
+        fake_sleep_until(end_ns + 1000000 * (uint64_t)fake_setting("FAKE_REPLAY_MS", 1));
+}
+
+CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc function,
+                              void *context, CUpti_SubscriberParams *parameters) {
+    static const struct fake_hooks hooks = {on_api, on_context, on_work};
+    ENTER(0);
+    if (callback || getenv("FAKE_RIVAL")) {
+        (void)snprintf(parameters->oldSubscriberName, parameters->oldSubscriberSize, "%s",
+                       callback ? "gpuprof" : getenv("FAKE_RIVAL"));
+        return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    }
+    callback_context = context;
+    callback = function;
+    *subscriber = (CUpti_SubscriberHandle)&callback;
+    fake_set_hooks(&hooks);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
+    callback = NULL;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize(void) {
+    cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++)
+        enabled_kinds[kind] = false;
+    return cuptiUnsubscribe(NULL);
+}
+
+CUptiResult cuptiGetCallbackState(uint32_t *enabled, CUpti_SubscriberHandle subscriber,
+                                  CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    *enabled = enabled_calls[id];
+    return callback ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    ENTER(id);
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        enabled_calls[id] = enable;
+    resources_enabled |= domain == CUPTI_CB_DOMAIN_RESOURCE;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain) {
+    ENTER(domain);
+    for (int id = 0; domain == CUPTI_CB_DOMAIN_DRIVER_API && id < CUPTI_DRIVER_TRACE_CBID_SIZE; id++)
+        enabled_calls[id] = enable;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+    if (id >= CUPTI_DRIVER_TRACE_CBID_SIZE)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    *name = call_names[id] ? call_names[id] : "cuSomethingElse";
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetVersion(uint32_t *version) {
+    *version = 130001;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *device) {
+    ENTER(0);
+    *device = (uint32_t)context->device;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+    ENTER(0);
+    fake_lock();
+    request_buffer = request;
+    complete_buffer = complete;
+    fake_unlock();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) {
+    return fake_enter(__func__, attribute);
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+    ENTER(kind);
+    if ((kind == CUPTI_ACTIVITY_KIND_KERNEL && enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]) ||
+        (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && enabled_kinds[CUPTI_ACTIVITY_KIND_KERNEL]))
+        return CUPTI_ERROR_NOT_COMPATIBLE;
+    enabled_kinds[kind] = true;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+    ENTER(kind);
+    enabled_kinds[kind] = false;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+    ENTER(flags);
+    fake_lock();
+    deliver_full(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    for (int lane = 0; lane < LANES; lane++)
+        deliver(&filling[lane], flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    fake_unlock();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t size, CUpti_Activity **record) {
+    uint8_t *next = *record ? (uint8_t *)*record + RECORD_BYTES : buffer;
+    if (next >= buffer + size)
+        return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    *record = (CUpti_Activity *)next;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped) {
+    *dropped = 0;
+    return CUPTI_SUCCESS;
+}

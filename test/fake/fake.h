@@ -1,0 +1,72 @@
+/* A fake GPU behind the real driver and CUPTI interfaces. Work takes real time but no CPU: it is
+ * given a place on its stream's timeline, and waiting for it is a sleep.
+ *
+ * Variables: FAKE_DEVICES (1), FAKE_CHIP (GH100), FAKE_FAIL=FUNCTION:RESULT[:NTH],
+ * FAKE_FAIL_CALL=N (the Nth CUPTI call of any kind), FAKE_RIVAL, FAKE_FOREIGN, FAKE_OVERFLOW=NTH,
+ * FAKE_REPLAY_MS, FAKE_FIRST_CORRELATION, FAKE_NO_RECORDS, FAKE_LOG=FILE, FAKE_HOST_CUPTI=FILE. */
+#pragma once
+
+#include <cuda.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define FAKE_MAX_DEVICES 4
+#define FAKE_HISTORY 65536
+
+/* What a CUfunction points to. Percentages hold while the kernel runs. */
+struct fake_kernel {
+    const char *name;
+    uint64_t duration_ns;
+    double sm, dram, l2, l1, tensor;
+    int registers;
+    int static_shared_bytes;
+    bool fails; /* the launch is refused */
+};
+
+enum fake_work_kind { FAKE_KERNEL, FAKE_COPY, FAKE_MEMSET, FAKE_ALLOCATE, FAKE_FREE };
+
+struct fake_work {
+    enum fake_work_kind kind;
+    struct fake_kernel kernel;
+    unsigned dimensions[7];
+    uint64_t bytes;
+    uint64_t address;
+    bool to_host;
+    uint64_t start_ns; /* on the system clock */
+    uint64_t end_ns;
+    uint32_t correlation;
+    uint32_t graph;
+    int device;
+    int stream;
+};
+
+struct CUctx_st {
+    int device;
+    bool alive;
+};
+
+/* How the fake CUPTI hears from the fake driver. */
+struct fake_hooks {
+    void (*api)(int id, bool entering, const void *parameters, CUresult *result, const char *symbol,
+                uint32_t correlation, uint64_t *data);
+    void (*context)(CUcontext context, bool created);
+    void (*work)(struct fake_work *work);
+};
+
+void fake_set_hooks(const struct fake_hooks *hooks);
+
+/* Guards the timeline and all of the fake CUPTI's state. */
+void fake_lock(void);
+void fake_unlock(void);
+
+/* Locked. The work that was queued `age` pieces ago, or NULL. */
+const struct fake_work *fake_recent_work(uint64_t age);
+
+bool fake_is_capturing(void);
+uint64_t fake_now_ns(void);
+void fake_sleep_until(uint64_t time_ns);
+long fake_setting(const char *name, long fallback);
+
+/* Ends the program: the tool did what the real thing would punish. */
+_Noreturn void fake_violation(const char *what);

@@ -1,0 +1,27 @@
+/* The fake libnvidia-ml.so.1. FAKE_THROTTLE holds the bits of its reasons. */
+#include <stdlib.h>
+#include <string.h>
+
+int nvmlInitWithFlags(unsigned flags);
+int nvmlDeviceGetHandleByUUID(const char *uuid, void **device);
+int nvmlDeviceGetClockInfo(void *device, int type, unsigned *mhz);
+int nvmlDeviceGetCurrentClocksEventReasons(void *device, unsigned long long *reasons);
+
+int nvmlInitWithFlags(unsigned flags) {
+    return 0;
+}
+
+int nvmlDeviceGetHandleByUUID(const char *uuid, void **device) {
+    *device = device;
+    return strcmp(uuid, "GPU-01010101-0101-0101-0101-010101010101") != 0;
+}
+
+int nvmlDeviceGetClockInfo(void *device, int type, unsigned *mhz) {
+    *mhz = type == 1 ? 1755 : 2619;
+    return 0;
+}
+
+int nvmlDeviceGetCurrentClocksEventReasons(void *device, unsigned long long *reasons) {
+    *reasons = getenv("FAKE_THROTTLE") ? strtoull(getenv("FAKE_THROTTLE"), NULL, 0) : 0;
+    return 0;
+}

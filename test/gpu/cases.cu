@@ -1,0 +1,207 @@
+// Small programs whose right profile is known. usage: cases NAME
+#include <cooperative_groups.h>
+#include <cstdio>
+#include <cstring>
+#include <cuda_profiler_api.h>
+#include <nvtx3/nvtx3.hpp>
+#include <string>
+#include <thread>
+#include <vector>
+
+__global__ void scale(float4 *data, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n)
+        data[i].x *= 2;
+}
+
+__global__ void iterate(float *out, int n) {
+    float a = threadIdx.x, b = a + 1, c = a + 2, d = a + 3;
+#pragma unroll 16
+    for (int i = 0; i < n; i++) {
+        a = a * .99f + b;
+        b = b * .98f + c;
+        c = c * .97f + d;
+        d = d * .5f + a;
+    }
+    out[threadIdx.x] = a + b + c + d;
+}
+
+__global__ void pause_for(long long duration_ns) {
+    long long start_ns, now_ns;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start_ns));
+    do
+        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now_ns));
+    while (now_ns - start_ns < duration_ns);
+}
+
+__global__ void add_one(int *x) {
+    atomicAdd(x, 1);
+}
+
+__global__ void wait_for(volatile int *flag) {
+    while (!*flag)
+        continue;
+}
+
+static float *data;
+
+static int finish() {
+    return cudaDeviceSynchronize();
+}
+
+static int one_kernel() {
+    iterate<<<8448, 256>>>(data, 2048);
+    return finish();
+}
+
+// As the PARAM benchmark marks its operators: start/end ranges in two domains, each input once.
+static int param() {
+    nvtxDomainHandle_t outer = nvtxDomainCreateA("param_bench");
+    nvtxDomainHandle_t inner = nvtxDomainCreateA("torch.mul");
+    for (int input = 0; input < 3; input++) {
+        for (const char *phase : {"warmup", "measure"}) {
+            std::string id = "0:0:" + std::to_string(input) + ":forward";
+            nvtxRangeId_t a = nvtxDomainRangeStartEx(outer, nvtx3::event_attributes{phase}.get());
+            nvtxRangeId_t b = nvtxDomainRangeStartEx(inner, nvtx3::event_attributes{id}.get());
+            cudaDeviceSynchronize();
+            int n = 1 << (20 + 2 * input);
+            scale<<<n / 256, 256>>>((float4 *)data, n);
+            cudaDeviceSynchronize();
+            nvtxDomainRangeEnd(inner, b);
+            nvtxDomainRangeEnd(outer, a);
+        }
+    }
+    return finish();
+}
+
+static int every_launch() {
+    long long duration_ns = 20000;
+    void *arguments[] = {&duration_ns};
+    cudaLaunchConfig_t config = {1, 32};
+    nvtx3::scoped_range range{"launches"};
+    pause_for<<<1, 32>>>(duration_ns);
+    cudaLaunchKernelEx(&config, pause_for, duration_ns);
+    cudaLaunchCooperativeKernel((void *)pause_for, 1, 32, arguments);
+    pause_for<<<1, 32, 0, cudaStreamPerThread>>>(duration_ns);
+    std::vector<char> host(1 << 20);
+    cudaMemcpy(data, host.data(), host.size(), cudaMemcpyHostToDevice);
+    cudaMemcpyAsync(data + (1 << 20), data, 1 << 20, cudaMemcpyDeviceToDevice);
+    cudaMemset(data, 0, 1 << 20);
+    void *more;
+    cudaMalloc(&more, 8 << 20);
+    cudaFree(more);
+    return finish();
+}
+
+static int graph() {
+    cudaStream_t stream;
+    cudaGraph_t captured;
+    cudaGraphExec_t executable;
+    cudaStreamCreate(&stream);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    nvtxRangePushA("capture");
+    cudaMemsetAsync(data, 0, 1024, stream);
+    for (int i = 0; i < 3; i++)
+        iterate<<<8448, 256, 0, stream>>>(data, 512);
+    nvtxRangePop();
+    if (cudaStreamEndCapture(stream, &captured) || cudaGraphInstantiate(&executable, captured))
+        return 1;
+    for (int i = 0; i < 10; i++) {
+        nvtx3::scoped_range range{"run"};
+        cudaGraphLaunch(executable, stream);
+    }
+    return finish();
+}
+
+static int count_once() {
+    int x = 0;
+    cudaMemset(data, 0, sizeof x);
+    for (int i = 0; i < 20; i++) {
+        nvtx3::scoped_range range{"add"};
+        add_one<<<1, 1>>>((int *)data);
+    }
+    cudaMemcpy(&x, data, sizeof x, cudaMemcpyDeviceToHost);
+    return x != 20;
+}
+
+static int changing_work() {
+    for (int i = 0; i < 80; i++) {
+        nvtx3::scoped_range range{"work"};
+        iterate<<<8448, 256>>>(data, i < 40 ? 512 : 4096);
+        cudaDeviceSynchronize();
+    }
+    return finish();
+}
+
+static int threads() {
+    std::vector<std::thread> workers;
+    for (int t = 0; t < 4; t++)
+        workers.emplace_back([t] {
+            std::string name = "thread" + std::to_string(t);
+            for (int i = 0; i < 500; i++) {
+                nvtx3::scoped_range range{name};
+                pause_for<<<t + 1, 32, 0, cudaStreamPerThread>>>(5000);
+            }
+        });
+    for (std::thread &worker : workers)
+        worker.join();
+    return finish();
+}
+
+static int mutual_wait() {
+    cudaStream_t a, b;
+    cudaStreamCreateWithFlags(&a, cudaStreamNonBlocking);
+    cudaStreamCreateWithFlags(&b, cudaStreamNonBlocking);
+    add_one<<<1, 1>>>((int *)data); // loading a kernel waits for those that run
+    cudaMemset(data, 0, 4);
+    cudaDeviceSynchronize();
+    wait_for<<<1, 1, 0, a>>>((int *)data);
+    add_one<<<1, 1, 0, b>>>((int *)data);
+    return finish();
+}
+
+static int leave_running() {
+    pause_for<<<1, 32>>>(1000000);
+    pause_for<<<2, 32>>>(2000000000);
+    return 0;
+}
+
+static int long_kernels() {
+    for (int i = 0; i < 4; i++)
+        pause_for<<<1, 32>>>(300000000);
+    return finish();
+}
+
+static int reset() {
+    for (int i = 0; i < 2; i++) {
+        nvtx3::scoped_range range{i ? "after" : "before"};
+        cudaMalloc(&data, 1 << 20);
+        one_kernel();
+        cudaDeviceReset();
+    }
+    return 0;
+}
+
+static int window() {
+    for (int i = 0; i < 50; i++) {
+        if (i == 10 || i == 30)
+            cudaProfilerStart();
+        if (i == 20 || i == 35)
+            cudaProfilerStop();
+        nvtx3::scoped_range range{"step"};
+        iterate<<<8448, 256>>>(data, 512);
+    }
+    return finish();
+}
+
+int main(int count, char **words) {
+#define CASE(name) {#name, name}
+    const std::pair<const char *, int (*)()> cases[] = {
+        CASE(one_kernel),  CASE(param),         CASE(every_launch), CASE(graph),
+        CASE(count_once),  CASE(changing_work), CASE(threads),      CASE(mutual_wait),
+        CASE(leave_running), CASE(long_kernels), CASE(reset),       CASE(window)};
+    for (auto [name, run] : cases)
+        if (count == 2 && !strcmp(name, words[1]))
+            return cudaMalloc(&data, 1 << 28) ? 1 : run();
+    return 2;
+}
