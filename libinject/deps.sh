@@ -2,7 +2,7 @@
 # Finds what the build needs, and fetches what is missing into DIR without changing the system.
 # Prints make variables for it.
 #
-# usage: deps.sh DIR build|test|lint
+# usage: deps.sh DIR build|test|pytest|lint
 # FETCH=all fetches everything, even what this machine has.
 set -euo pipefail
 
@@ -83,12 +83,9 @@ cuda() {
     echo "CUPTI_WAS_FETCHED := yes"
 }
 
-# python_package TARGET MODULE REQUIREMENT...
-python_package() {
-    local target=$1 module=$2
-    shift 2
-    [ -e "$target/$module" ] || { use_system && "$python" -c "import $module" 2>/dev/null; } ||
-        fetch_python "$target" "$@"
+need_pytest() {
+    [ -e "$dir/python/pytest" ] || { use_system && "$python" -c "import pytest" 2>/dev/null; } ||
+        fetch_python "$dir/python" pytest
 }
 
 case $2 in
@@ -99,15 +96,16 @@ build)
     ;;
 test)
     library CMOCKA_LIBRARY cmocka.h libcmocka.so libcmocka-dev libcmocka0
-    python_package "$dir/python" pytest pytest
+    need_pytest
     # Python's nvtx package sent plain strings until 0.2.10, and sends registered ones since.
     [ -e "$dir/nvtx-new/nvtx" ] || fetch_python "$dir/nvtx-new" --only-binary :all: nvtx
     [ -e "$dir/nvtx-old/nvtx" ] || fetch_python "$dir/nvtx-old" nvtx==0.2.8
     ;;
+pytest) need_pytest ;;
 lint)
     # The formatter's version is fixed, since its output differs from one to the next.
     [ -e "$dir/lint/bin/clang-tidy" ] ||
         fetch_python "$dir/lint" clang-format==18.1.8 clang-tidy==18.1.8 ruff==0.14.0 mypy==1.18.2
     ;;
-*) die "usage: deps.sh DIR build|test|lint" ;;
+*) die "usage: deps.sh DIR build|test|pytest|lint" ;;
 esac

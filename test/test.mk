@@ -1,8 +1,8 @@
 # Tests, benchmarks and linters. Included by the Makefile.
 
-.PHONY: test test-plain test-asan test-tsan test-programs test-gpu gpu-programs bench lint format
+.PHONY: test test-plain test-asan test-tsan test-programs test-gpu gpu-programs bench-programs bench lint format
 
-ifneq ($(filter test% bench lint,$(MAKECMDGOALS)),)
+ifneq ($(filter-out test-gpu,$(filter test% lint,$(MAKECMDGOALS))),)
 include $(DEPS)/test.mk
 endif
 
@@ -73,9 +73,30 @@ gpu-programs: all $(GPU_PROGRAMS) $(BUILD)/examples/demo
 require-gpu: $(BUILD)/examples/demo
 	@$< --check || { echo "This needs a GPU, and there is none here." >&2; exit 1; }
 
-test-gpu: require-gpu
+test-gpu: require-gpu $(DEPS)/pytest.mk
 	@$(MAKE) gpu-programs
 	@$(WITH_CUPTI) $(PYTEST) test/gpu
+
+BENCH_PROGRAMS := $(addprefix $(BUILD)/test/bench/,floor.so storm.so steady nvtx_pairs generate)
+
+$(BUILD)/test/bench/floor.so: $(BUILD)/obj/test/bench/floor.o
+	@mkdir -p $(@D)
+	@$(LINK) -shared $< $(CUPTI_LIBRARY) -Wl,-rpath,$(abspath $(dir $(CUPTI_LIBRARY))) -o $@
+
+$(BUILD)/test/bench/storm.so: test/bench/storm.cu
+	@mkdir -p $(@D)
+	@$(NVCC) -O2 -arch=$(GPU_ARCH) -shared -Xcompiler -fPIC $< -o $@
+
+$(addprefix $(BUILD)/test/bench/,nvtx_pairs generate): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/core.a
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(LIBRARIES) -o $@
+
+bench-programs: all $(BUILD)/test/gpu/zoo $(BENCH_PROGRAMS)
+
+# PARTS picks some of it; nvtx and report need no GPU.
+bench: $(if $(and $(PARTS),$(if $(filter-out nvtx report,$(PARTS)),,1)),,require-gpu)
+	@$(MAKE) bench-programs
+	@$(WITH_CUPTI) PYTHONPATH=test TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) -m bench.bench $(PARTS)
 
 C_FILES = $(shell find include libinject examples test -name '*.[ch]' -o -name '*.cu')
 LINTER = PYTHONPATH=$(abspath $(DEPS)/lint) $(DEPS)/lint/bin/

@@ -68,9 +68,10 @@ static void define(struct aggregator *aggregator, struct map *definitions, uint3
 
 static void accept_metric_set(struct aggregator *aggregator, struct event_metric_set set) {
     struct metric_entry entries[METRIC_SET_MAX];
-    for (uint32_t i = 0; i < set.count; i++)
-        entries[i] = (struct metric_entry){defined_string(aggregator, set.entries[i].name),
-                                           set.entries[i].role, set.entries[i].requested};
+    for (uint32_t i = 0; i < set.count; i++) {
+        entries[i] = set.entries[i];
+        entries[i].name = defined_string(aggregator, entries[i].name);
+    }
     set.entries = entries;
     uint32_t row = profile_metric_set(&aggregator->profile, &set);
     define(aggregator, &aggregator->defined.sets, set.id, &row);
@@ -101,6 +102,7 @@ static void accept_definition(struct aggregator *aggregator, const struct event 
     } else if (event->type == EVENT_SHAPE) {
         struct kernel_shape shape = event->shape.shape;
         shape.symbol = defined_string(aggregator, shape.symbol);
+        shape.cooperative = 0; /* how a kernel was launched does not make it another row */
         uint32_t row = profile_shape(profile, &shape);
         define(aggregator, &aggregator->defined.shapes, event->shape.id, &row);
     } else if (event->type == EVENT_QUEUE) {
@@ -173,6 +175,7 @@ static void accept_other(struct aggregator *aggregator, const struct event *even
         accept_clocks(aggregator, &event->clocks);
         break;
     case EVENT_WINDOW: /* a range that straddles the window's edge is only partly known */
+        aggregator->timeline.has_unknown_work = true;
         attribution_disturb(&aggregator->attribution);
         break;
     case EVENT_WATERMARK:

@@ -7,6 +7,8 @@
 /* Below the first share of its samples a value is flagged; below the second it is withheld. */
 #define PURITY_FOR_FLAG 0.8
 #define PURITY_FOR_VALUE 0.5
+/* In a shorter kernel, what its launch costs is a large and uncertain part of the counts. */
+#define BRIEF_NS 4000
 #define NOTABLE_SHARE 0.1
 /* Nsight Compute's own threshold for blaming latency. */
 #define LATENCY_BELOW_PCT 60
@@ -58,6 +60,7 @@ static bool cover(const struct profile *profile, struct estimate *estimate,
     estimate->covered_ns += time_ns;
     estimate->method_ns[set->method] += time_ns;
     estimate->impure_ns += time_ns * (1 - measurement->purity);
+    estimate->brief_ns += set->method == METHOD_SAMPLE && measurement->duration_ns < BRIEF_NS ? time_ns : 0;
     estimate->overlapped_ns += time_ns * measurement->overlap;
     estimate->partial_ns += measurement->measured_ns < 0.9 * measurement->duration_ns ? time_ns : 0;
     estimate->lower_bounds |= measurement_lower_bounds(profile, measurement);
@@ -156,6 +159,7 @@ bool estimate_add(struct estimate *range, const struct estimate *kernel, bool is
     range->measured_ns += kernel->measured_ns;
     range->sample_count += kernel->sample_count;
     range->impure_ns += kernel->impure_ns;
+    range->brief_ns += kernel->brief_ns;
     range->overlapped_ns += kernel->overlapped_ns;
     range->partial_ns += kernel->partial_ns;
     range->foreign_ns += kernel->foreign_ns;
@@ -196,7 +200,7 @@ bool estimate_finish(const struct profile *profile, const struct estimate *estim
         return true;
     double sampled_share = estimate->method_ns[METHOD_SAMPLE] / covered_ns;
     purity = isnan(purity) ? 1 - estimate->impure_ns / covered_ns : 1 - (1 - purity) * sampled_share;
-    throughput->flags |= (purity < PURITY_FOR_FLAG) << FLAG_TOO_SHORT;
+    throughput->flags |= (purity < PURITY_FOR_FLAG || estimate->brief_ns > covered_ns / 2) << FLAG_TOO_SHORT;
     if (purity < PURITY_FOR_VALUE)
         return true;
     throughput->flags |= (estimate->overlapped_ns > NOTABLE_SHARE * covered_ns) << FLAG_OVERLAPPED |

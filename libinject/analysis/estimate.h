@@ -21,7 +21,7 @@ struct distribution distribution_of(const struct sketch *sketch);
 enum time_source { TIME_NONE, TIME_TRACE = 1, TIME_COUNTER = 2, TIME_MIXED = 3 };
 
 enum value_flag {
-    FLAG_TOO_SHORT,     /* shared most of its samples with other work */
+    FLAG_TOO_SHORT,     /* for the samples to tell it from what surrounds it */
     FLAG_OVERLAPPED,    /* the values are those of the whole GPU while it ran */
     FLAG_OTHER_PROCESS, /* some samples were discarded */
     FLAG_LOWER_BOUND,
@@ -56,6 +56,7 @@ struct estimate {
     double sample_count;
     double method_ns[METHOD_COUNT];
     double impure_ns;
+    double brief_ns;
     double overlapped_ns;
     double partial_ns;
     double foreign_ns;

@@ -108,6 +108,7 @@ static uint32_t kernel_count(struct aggregator *aggregator, struct scope *scope,
                              uint64_t duration_ns) {
     struct profile *profile = &aggregator->profile;
     uint32_t row = cell_of(aggregator, scope, shape);
+    aggregator->timeline.has_unknown_work |= !duration_ns;
     if (row == PROFILE_NONE) {
         profile->unselected_kernels++;
         return row;
@@ -171,6 +172,7 @@ static void launch_close(struct aggregator *aggregator, struct launch *launch) {
         kernel_count(aggregator, launch->scope, bare_shape(aggregator, launch->symbol), 0);
     } else if (launch->kind == CALL_GRAPH && !launch->has_work && launch->scope->selected) {
         aggregator->unreported_graphs++;
+        aggregator->timeline.has_unknown_work = true;
         scope_mark_untimed(launch->scope);
     }
     free(launch->values);
@@ -237,6 +239,7 @@ static void add_to_timeline(struct aggregator *aggregator, const struct event *e
                             struct waiting_work *waiting) {
     waiting->work.start_ns = event->time_ns;
     waiting->work.end_ns = event->time_ns + event->work.duration_ns;
+    waiting->work.in_graph = event->work.graph;
     if (waiting->work.end_ns <= waiting->work.start_ns)
         return;
     if (waiting->scope)

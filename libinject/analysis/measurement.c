@@ -24,6 +24,8 @@ void measurement_roles(const struct profile *profile, const struct measurement *
     if (set->method != METHOD_SAMPLE)
         return;
     roles[ROLE_MEMORY] = fmax(roles[ROLE_DRAM], fmax(roles[ROLE_L2], roles[ROLE_L1]));
+    if (roles[ROLE_TENSOR] > roles[ROLE_SM]) /* a part of it, which a lower bound may lack */
+        roles[ROLE_SM] = roles[ROLE_TENSOR];
     for (int role = ROLE_SM; role <= ROLE_TENSOR; role++)
         if (roles[role] > 100) /* the correction for a sample's idle part can overshoot */
             roles[role] = 100;

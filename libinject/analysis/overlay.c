@@ -8,6 +8,8 @@
 #define MAX_SHARERS 256
 /* Kernel times and sample times agree to about this. */
 #define CLOCK_SLACK_NS 2000
+/* A third of a launch's cost comes as it starts. A graph's kernel has this share of the cost. */
+#define GRAPH_LAUNCH_COST 0.37
 /* A shared sample counts this little in a kernel's first estimate. */
 #define SHARED_SAMPLE_TRUST 0.01
 
@@ -34,6 +36,7 @@ struct overlay {
     const struct profile_metric_set *set;
     const struct timed_work *work;
     size_t work_count;
+    bool knows_all_work;
     struct estimate *estimates;
 
     /* The sample in hand. */
@@ -44,6 +47,7 @@ struct overlay {
     size_t sharer_count;
     double work_ns;  /* the sum of the sharers' time, without copies to or from the host */
     double union_ns; /* the same, with concurrent time counted once */
+    double launches; /* how many launches' overhead falls in it */
     bool is_interior;
     bool is_near_work;
 };
@@ -54,7 +58,7 @@ static void sample_select(struct overlay *overlay, size_t index) {
     overlay->values = overlay->burst->values.items + index * overlay->set->entries.count;
     overlay->length_ns = (double)(end_ns - start_ns);
     overlay->sharer_count = 0;
-    overlay->work_ns = overlay->union_ns = 0;
+    overlay->work_ns = overlay->union_ns = overlay->launches = 0;
     overlay->is_interior = overlay->is_near_work = false;
     if (!index)
         overlay->first_unfinished = 0;
@@ -76,6 +80,9 @@ static void sample_select(struct overlay *overlay, size_t index) {
             continue;
         overlay->is_interior |= work->kind == WORK_KERNEL && length_ns == end_ns - start_ns;
         overlay->work_ns += (double)length_ns;
+        if (work->kind == WORK_KERNEL)
+            overlay->launches += ((work->start_ns >= start_ns) + 2.0 * (work->end_ns <= end_ns)) / 3 *
+                                 (work->in_graph ? GRAPH_LAUNCH_COST : 1);
         overlay->union_ns +=
             (double)interval_overlap(work->start_ns, work->end_ns, covered_ns, end_ns);
         covered_ns = MAX(covered_ns, MIN(work->end_ns, end_ns));
@@ -88,7 +95,7 @@ static bool sample_is_foreign(const struct overlay *overlay) {
         uint32_t role = overlay->set->entries.items[i].role;
         if (role == ROLE_CONTEXT_SWITCH && overlay->is_interior && overlay->values[i] > 50)
             return true;
-        if (role == ROLE_SM_ACTIVE && !overlay->is_near_work && overlay->values[i] > 10)
+        if (role == ROLE_SM_ACTIVE && overlay->knows_all_work && !overlay->is_near_work && overlay->values[i] > 10)
             return true;
     }
     return false;
@@ -103,9 +110,12 @@ static double sharer_purity(const struct overlay *overlay, const struct sharer *
     return fmin(same_ns / overlay->work_ns, 1);
 }
 
-/* Idle time adds nothing to a counter, so all of a sample's value belongs to its busy part. */
+/* Idle time adds nothing to a counter, so a sample's value belongs to its busy part, less what
+ * starting and ending kernels costs by itself. */
 static double value_while_busy(const struct overlay *overlay, size_t metric) {
-    return overlay->values[metric] * overlay->length_ns / overlay->union_ns;
+    double total = overlay->values[metric] * overlay->length_ns;
+    double overhead = overlay->launches * overlay->set->entries.items[metric].launch_cost;
+    return (total < overhead ? 0 : total - overhead) / overlay->union_ns;
 }
 
 static void add_to_priors(struct overlay *overlay) {
@@ -122,37 +132,22 @@ static void add_to_priors(struct overlay *overlay) {
     }
 }
 
-/* A throughput is the largest of several parts. Where two kernels that stress different parts
- * share a sample, it reads as low as the larger contribution and not as their sum. */
-static bool is_largest_of_parts(uint32_t role) {
-    return role == ROLE_SM;
-}
-
 /* Divides one metric of a sample among its sharers, in proportion to what each does elsewhere. */
 static void share_out(struct overlay *overlay, size_t metric) {
-    double observed = value_while_busy(overlay, metric) * overlay->work_ns;
+    double observed = value_while_busy(overlay, metric);
     double expected = 0;
-    double largest = 0;
-    double expected_ns = 0;
+    double length_ns = 0;
     for (size_t i = 0; i < overlay->sharer_count; i++) {
         const struct sharer *sharer = &overlay->sharers[i];
-        if (sharer->work->kind == WORK_HOST_COPY)
-            continue;
-        double part = sharer->length_ns * sharer->estimate->prior[metric];
-        expected += part;
-        expected_ns += sharer->length_ns;
-        if (sharer->estimate->prior_weight >= overlay->length_ns)
-            largest = fmax(largest, part);
+        if (sharer->work->kind != WORK_HOST_COPY) {
+            expected += sharer->length_ns * sharer->estimate->prior[metric];
+            length_ns += sharer->length_ns;
+        }
     }
-    observed *= expected_ns / overlay->work_ns;
-    double scale = expected > 0 ? observed / expected : 0;
-    if (is_largest_of_parts(overlay->set->entries.items[metric].role) && scale < 1 && largest > 0)
-        scale = fmax(scale, fmin(observed / largest, 1) * 0 + scale);
     for (size_t i = 0; i < overlay->sharer_count; i++) {
         const struct sharer *sharer = &overlay->sharers[i];
-        double value = expected > 0 ? sharer->estimate->prior[metric] * scale
-                                    : observed / expected_ns;
-        sharer->estimate->sums[metric] += sharer->length_ns * value;
+        double ratio = expected > 0 ? sharer->estimate->prior[metric] * length_ns / expected : 1;
+        sharer->estimate->sums[metric] += sharer->length_ns * observed * ratio;
     }
 }
 
@@ -264,13 +259,14 @@ static bool overlay_run(struct overlay *overlay) {
 }
 
 bool overlay_burst(struct profile *profile, const struct burst *burst,
-                   const struct timed_work *work, size_t work_count) {
+                   const struct timed_work *work, size_t work_count, bool knows_all_work) {
     struct overlay overlay = {
         .profile = profile,
         .burst = burst,
         .set = &profile->metric_sets.items[burst->set],
         .work = work,
         .work_count = work_count,
+.knows_all_work = knows_all_work,
     };
     if (!work_count)
         return true;

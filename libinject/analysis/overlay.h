@@ -12,7 +12,8 @@ struct timed_work {
     uint64_t end_ns;
     uint32_t cell;  /* PROFILE_NONE unless it is a selected kernel */
     uint32_t shape; /* PROFILE_NONE unless it is a kernel */
-    enum work_kind kind;
+    uint8_t kind; /* enum work_kind */
+    bool in_graph;
 };
 
 /* Consecutive samples of one device and set. */
@@ -30,7 +31,8 @@ static inline uint64_t burst_end_ns(const struct burst *burst) {
     return *vector_last(&burst->bounds_ns);
 }
 
-/* `work` is sorted by start and holds all that overlaps the burst, and maybe more. Returns false
+/* `work` is sorted by start and holds all that overlaps the burst, and maybe more; unless
+ * `knows_all_work`, the process may also have run work that has no times. Returns false
  * if another process used the GPU meanwhile, in which case the values are discarded. */
 bool overlay_burst(struct profile *profile, const struct burst *burst,
-                   const struct timed_work *work, size_t work_count);
+                   const struct timed_work *work, size_t work_count, bool knows_all_work);

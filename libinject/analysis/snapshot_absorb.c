@@ -173,6 +173,7 @@ static uint32_t absorb_metric_set(struct absorber *absorber) {
         entries[set.count].name = get_string(absorber);
         entries[set.count].role = (uint32_t)get(absorber);
         entries[set.count].requested = (uint32_t)get(absorber);
+        entries[set.count].launch_cost = (uint32_t)get(absorber);
     }
     return profile_metric_set(absorber->profile, &set);
 }

@@ -92,7 +92,7 @@ static void encode_shape(struct encoder *encoder, const struct profile_shape *sh
 static void encode_metric_set(struct encoder *encoder, const struct profile_metric_set *set) {
     PUT_ALL(&encoder->row, set->method, set->lower_bound_roles, set->entries.count);
     VECTOR_FOR_EACH (entry, &set->entries)
-        PUT_ALL(&encoder->row, entry->name, entry->role, entry->requested);
+        PUT_ALL(&encoder->row, entry->name, entry->role, entry->requested, entry->launch_cost);
     row_end(encoder, ROW_METRIC_SET);
 }
 

@@ -101,7 +101,7 @@ static void bursts_finish(struct timeline *timeline, struct timeline_device *dev
                           uint64_t known_ns) {
     while (device->bursts.count && burst_end_ns(device->bursts.items) <= known_ns) {
         timeline->foreign_bursts += !overlay_burst(timeline->profile, device->bursts.items,
-                                                   device->recent.items, device->recent.count);
+                                                   device->recent.items, device->recent.count, !timeline->has_unknown_work);
         burst_free(device->bursts.items);
         vector_drop_front(&device->bursts, 1);
         recent_prune(timeline, device, horizon_ns(timeline, device));

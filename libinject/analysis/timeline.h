@@ -36,6 +36,7 @@ struct timeline {
     bool unsorted;
     uint64_t watermark_ns;
     uint64_t foreign_bursts;
+    bool has_unknown_work; /* some ran outside the window, or was not timed */
     bool overflowed; /* work was let go before its turn, so busy times are lower bounds */
 };
 

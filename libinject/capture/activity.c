@@ -13,13 +13,13 @@ static struct activity_buffer *buffer_of(uint8_t *bytes) {
 }
 
 static struct activity_buffer *take_spare(struct activity *activity) {
-    pthread_mutex_lock(&activity->mutex);
+    monitor_lock(&activity->monitor);
     struct activity_buffer *buffer = activity->spare;
     if (buffer) {
         activity->spare = buffer->next;
         activity->spare_count--;
     }
-    pthread_mutex_unlock(&activity->mutex);
+    monitor_unlock(&activity->monitor);
     return buffer;
 }
 
@@ -45,11 +45,11 @@ static void CUPTIAPI on_buffer_requested(uint8_t **bytes, size_t *size, size_t *
     *size = buffer ? sizeof buffer->bytes : 0;
     *max_records = 0;
     if (buffer) {
-        pthread_mutex_lock(&activity->mutex);
+        monitor_lock(&activity->monitor);
         buffer->requested_ns = clock_now_ns();
         buffer->next = activity->lent;
         activity->lent = buffer;
-        pthread_mutex_unlock(&activity->mutex);
+        monitor_unlock(&activity->monitor);
     }
     errno = saved_errno;
 }
@@ -63,11 +63,18 @@ static uint64_t count_records(const struct activity *activity, struct activity_b
     return count;
 }
 
+static bool has_backlog(const struct activity *activity) {
+    return activity->completed_count >= MIN(BACKLOG_BUFFERS, activity->max_completed);
+}
+
 static void CUPTIAPI on_buffer_completed(CUcontext context, uint32_t stream, uint8_t *bytes,
                                          size_t size, size_t valid_bytes) {
     struct activity *activity = registered;
     int saved_errno = errno;
-    pthread_mutex_lock(&activity->mutex);
+    monitor_lock(&activity->monitor);
+    while (activity->completed_count >= activity->max_completed &&
+           journals_await_worker(&activity->monitor, &activity->stuck_until_ns))
+        continue;
     struct activity_buffer **link = &activity->lent;
     while (*link && (!bytes || *link != buffer_of(bytes)))
         link = &(*link)->next;
@@ -81,8 +88,11 @@ static void CUPTIAPI on_buffer_completed(CUcontext context, uint32_t stream, uin
         buffer->next = activity->completed;
         activity->completed = buffer;
     }
-    bool backlog = kept && ++activity->completed_count == MIN(BACKLOG_BUFFERS, activity->max_completed);
-    pthread_mutex_unlock(&activity->mutex);
+    activity->completed_count += kept;
+    bool backlog = kept && has_backlog(activity);
+    if (backlog)
+        monitor_notify(&activity->monitor);
+    monitor_unlock(&activity->monitor);
     if (buffer && !kept) {
         activity->lost_records += count_records(activity, buffer);
         activity_recycle(activity, buffer);
@@ -95,29 +105,58 @@ static void CUPTIAPI on_buffer_completed(CUcontext context, uint32_t stream, uin
 struct activity_buffer *activity_recycle(struct activity *activity, struct activity_buffer *buffer) {
     struct activity_buffer *next = buffer->next;
     memset(buffer->bytes, 0, sizeof buffer->bytes); /* here, and not on the launching thread */
-    pthread_mutex_lock(&activity->mutex);
+    monitor_lock(&activity->monitor);
     if (activity->spare_count < MAX_SPARE_BUFFERS) {
         buffer->next = activity->spare;
         activity->spare = buffer;
         activity->spare_count++;
         buffer = NULL;
     }
-    pthread_mutex_unlock(&activity->mutex);
+    monitor_unlock(&activity->monitor);
     free(buffer);
     return next;
+}
+
+static void flusher_main(void *argument) {
+    struct activity *activity = argument;
+    const struct cupti *cupti = &activity->capture->cupti;
+    struct error ignored;
+    capture_quiet_begin();
+    monitor_lock(&activity->monitor);
+    for (;;) {
+        while (activity->flushes_done == activity->flushes_requested)
+            monitor_wait_until(&activity->monitor, clock_now_ns() + 3600 * SECOND_NS);
+        uint64_t ticket = activity->flushes_requested;
+        uint32_t flags = activity->wants_forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0;
+        monitor_unlock(&activity->monitor);
+        uint64_t began_ns = clock_now_ns();
+        size_t dropped = 0;
+        bool flushed = !CUPTI_CALL(cupti, &ignored, ActivityFlushAll, flags);
+        if (!CUPTI_CALL(cupti, &ignored, ActivityGetNumDroppedRecords, NULL, 0, &dropped))
+            activity->lost_records += dropped;
+        monitor_lock(&activity->monitor);
+        activity->flushes_done = ticket;
+        activity->flushed_ns = flushed ? began_ns : activity->flushed_ns;
+        monitor_notify(&activity->monitor);
+    }
 }
 
 int activity_start(struct activity *activity, struct capture *capture, uint64_t max_bytes,
                    struct error *error) {
     *activity = (struct activity){
         .capture = capture,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
         .switch_mutex = PTHREAD_MUTEX_INITIALIZER,
         .max_completed = max_bytes ? MAX(max_bytes / ACTIVITY_BUFFER_BYTES, 2) : SIZE_MAX,
     };
     if (!capture->cupti.ActivityGetNextRecord)
         return cupti_check(&capture->cupti, "cuptiActivityGetNextRecord",
                            CUPTI_ERROR_API_NOT_IMPLEMENTED, error);
+    pthread_t thread;
+    monitor_init(&activity->monitor);
+    errno = -thread_start(&thread, "gpuprof-flusher", flusher_main, activity);
+    if (errno)
+        return error_from_errno(error, "cannot start", "a thread");
+    pthread_detach(thread);
     registered = activity;
     uint8_t zeroed = 1;
     size_t size = sizeof zeroed;
@@ -175,23 +214,35 @@ int activity_set_serial(struct activity *activity, bool serial, struct error *er
     return code;
 }
 
-struct activity_buffer *activity_collect(struct activity *activity, bool forced,
-                                         uint64_t *settled_ns) {
-    const struct cupti *cupti = &activity->capture->cupti;
-    struct error ignored;
-    size_t dropped = 0;
-    *settled_ns = clock_now_ns();
-    CUPTI_CALL(cupti, &ignored, ActivityFlushAll, forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
-    if (!CUPTI_CALL(cupti, &ignored, ActivityGetNumDroppedRecords, NULL, 0, &dropped))
-        activity->lost_records += dropped;
+uint64_t activity_request_flush(struct activity *activity, bool forced) {
+    monitor_lock(&activity->monitor);
+    uint64_t ticket = ++activity->flushes_requested;
+    activity->wants_forced = forced;
+    monitor_notify(&activity->monitor);
+    monitor_unlock(&activity->monitor);
+    return ticket;
+}
 
-    pthread_mutex_lock(&activity->mutex);
+bool activity_await_flush(struct activity *activity, uint64_t ticket, uint64_t deadline_ns) {
+    monitor_lock(&activity->monitor);
+    while (activity->flushes_done < ticket && !has_backlog(activity) &&
+           monitor_wait_until(&activity->monitor, deadline_ns))
+        continue;
+    bool done = activity->flushes_done >= ticket;
+    monitor_unlock(&activity->monitor);
+    return done;
+}
+
+struct activity_buffer *activity_collect(struct activity *activity, uint64_t *settled_ns) {
+    monitor_lock(&activity->monitor);
+    *settled_ns = activity->flushed_ns;
     for (const struct activity_buffer *lent = activity->lent; lent; lent = lent->next)
         *settled_ns = MIN(*settled_ns, lent->requested_ns);
     struct activity_buffer *newest = activity->completed;
     activity->completed = NULL;
     activity->completed_count = 0;
-    pthread_mutex_unlock(&activity->mutex);
+    monitor_notify(&activity->monitor);
+    monitor_unlock(&activity->monitor);
 
     struct activity_buffer *oldest = NULL;
     for (struct activity_buffer *next; newest; newest = next) {

@@ -17,7 +17,12 @@ enum kernel_tracing { KERNELS_OFF, KERNELS_CONCURRENT, KERNELS_SERIAL };
 
 struct activity {
     struct capture *capture;
-    pthread_mutex_t mutex; /* guards the lists and counts */
+    struct monitor monitor; /* guards all up to `lost_records` */
+    uint64_t flushes_requested;
+    uint64_t flushes_done;
+    bool wants_forced;
+    uint64_t flushed_ns; /* when the last finished flush began */
+    uint64_t stuck_until_ns;
     struct activity_buffer *lent;
     struct activity_buffer *completed; /* newest first */
     struct activity_buffer *spare;
@@ -40,10 +45,17 @@ int activity_set_enabled(struct activity *activity, bool enabled, struct error *
  * does not, and still tells which kernels ran. */
 int activity_set_serial(struct activity *activity, bool serial, struct error *error);
 
-/* For the worker: asks CUPTI for its finished buffers, and takes them, oldest first. A forced flush
- * takes the others too, and voids the times of kernels that still run. Every record of a launch
- * that returned before *settled_ns has now been handed over. */
-struct activity_buffer *activity_collect(struct activity *activity, bool forced, uint64_t *settled_ns);
+/* Asks CUPTI for its finished buffers, and returns a ticket. A forced flush takes the others too,
+ * and voids the times of kernels that still run. While graphs are being launched a flush can go on
+ * for seconds, so it has a thread of its own, and the worker takes buffers meanwhile. */
+uint64_t activity_request_flush(struct activity *activity, bool forced);
+
+/* Waits until the flush is done, which it returns, or buffers pile up, or the deadline passes. */
+bool activity_await_flush(struct activity *activity, uint64_t ticket, uint64_t deadline_ns);
+
+/* For the worker: the buffers that have come back, oldest first. With them, every record of a
+ * launch that returned before *settled_ns has been handed over. */
+struct activity_buffer *activity_collect(struct activity *activity, uint64_t *settled_ns);
 
 /* Returns the buffer after it. */
 struct activity_buffer *activity_recycle(struct activity *activity, struct activity_buffer *buffer);

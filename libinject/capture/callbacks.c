@@ -107,7 +107,7 @@ static void call_record(struct thread_state *state, const CUpti_CallbackData *ca
             .kind = (uint8_t)kind,
             .flags = site && site->measured ? CALL_MEASURED : 0,
         };
-        journal_commit(state->journal, entry, clock_now_ns());
+        journal_commit(state->journal, entry);
     }
     state->is_busy = false;
 }

@@ -36,7 +36,7 @@ static bool append_to(struct journal *journal, enum entry_type type, uint8_t fla
         memcpy(entry_payload(entry), head, head_bytes);
     if (tail_bytes)
         memcpy((char *)entry_payload(entry) + head_bytes, tail, tail_bytes);
-    journal_commit(journal, entry, clock_now_ns());
+    journal_commit(journal, entry);
     return true;
 }
 

@@ -44,14 +44,14 @@ void join_check_clock(struct join *join) {
     }
 }
 
-uint64_t join_add_launch(struct join *join, const struct call_entry *call, uint64_t end_ns) {
+uint64_t join_add_launch(struct join *join, const struct call_entry *call, uint64_t duration_ns) {
     uint64_t id = join->first_id + join->pending.count;
     bool measured = call->flags & CALL_MEASURED;
     struct pending_launch launch = {
         .start_ns = call->start_ns,
         .watch_key = call->watch_key,
         .correlation = call->correlation,
-        .duration_us = (uint32_t)MIN((end_ns - call->start_ns) / 1000 + 1, UINT32_MAX),
+        .duration_us = (uint32_t)MIN(duration_ns / 1000 + 1, UINT32_MAX),
         .kind = call->kind,
         .awaits_counters = measured,
         .measured = measured,
@@ -85,8 +85,9 @@ uint64_t join_take_counters(struct join *join, uint32_t correlation) {
 
 static bool read_kernel(struct join *join, const cupti_kernel_record *kernel,
                         struct parked_record *out) {
-    if (kernel->name && strstr(kernel->name, CUPTI_KERNEL_NAME) &&
-        !map_find(&join->by_correlation, kernel->correlationId))
+    uint64_t id;
+    const struct pending_launch *launch = launch_find(join, kernel->correlationId, &id);
+    if ((!launch || launch->measured || launch->kind > CALL_GRAPH) && kernel->name && strstr(kernel->name, CUPTI_KERNEL_NAME))
         return false;
     struct kernel_shape shape = {
         .symbol = emitter_cupti_string(join->emitter, kernel->name),

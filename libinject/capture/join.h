@@ -45,7 +45,7 @@ void join_init(struct join *join, struct emitter *emitter);
 void join_check_clock(struct join *join);
 
 /* Returns the launch's id. */
-uint64_t join_add_launch(struct join *join, const struct call_entry *call, uint64_t end_ns);
+uint64_t join_add_launch(struct join *join, const struct call_entry *call, uint64_t duration_ns);
 
 /* The measured launch's id, or 0 if it was given up on. */
 uint64_t join_take_counters(struct join *join, uint32_t correlation);

@@ -5,29 +5,35 @@
 
 #define MAX_SPARE_CHUNKS 128
 #define BACKLOG_CHUNKS 16
-#define FULL_WAIT_NS (200 * MILLISECOND_NS)
+#define FULL_WAIT_NS (500 * MILLISECOND_NS)
 #define STUCK_PAUSE_NS (5 * SECOND_NS)
 
 void journals_init(struct journals *journals, uint64_t max_bytes) {
     *journals = (struct journals){
         .max_chunks = max_bytes ? MAX(max_bytes / JOURNAL_CHUNK_BYTES, 2 * BACKLOG_CHUNKS) : SIZE_MAX / 2};
     monitor_init(&journals->monitor);
+    journals->uses_counter = ticks_use_counter();
+    tick_converter_update(&journals->converter, journals->uses_counter);
 }
 
 static size_t filled_chunks(const struct journals *journals) {
     return subtract_or_zero(journals->chunks_in_use, journals->all.count);
 }
 
-/* Locked. If the worker is stuck, say on a dead disk, the program must not be: after one wait in
- * vain, entries are dropped at once for a while. */
-static bool wait_for_room(struct journals *journals) {
+bool journals_await_worker(struct monitor *monitor, uint64_t *stuck_until_ns) {
     uint64_t now_ns = clock_now_ns();
-    while (filled_chunks(journals) >= journals->max_chunks) {
-        if (now_ns < journals->stuck_until_ns)
+    if (now_ns < *stuck_until_ns)
+        return false;
+    if (!monitor_wait_until(monitor, now_ns + FULL_WAIT_NS))
+        *stuck_until_ns = now_ns + STUCK_PAUSE_NS;
+    return true;
+}
+
+/* Locked. */
+static bool wait_for_room(struct journals *journals) {
+    while (filled_chunks(journals) >= journals->max_chunks)
+        if (!journals_await_worker(&journals->monitor, &journals->stuck_until_ns))
             return false;
-        if (!monitor_wait_until(&journals->monitor, now_ns + FULL_WAIT_NS))
-            journals->stuck_until_ns = now_ns + STUCK_PAUSE_NS;
-    }
     return true;
 }
 
@@ -75,6 +81,7 @@ struct journal *journal_open(struct journals *journals) {
     bool listed = false;
     if (chunk) {
         *journal = (struct journal){.tail = chunk, .head = chunk, .owner = journals};
+        journal->uses_counter = journals->uses_counter;
         journal->thread = ++journals->thread_count;
         monitor_lock(&journals->monitor);
         listed = vector_push(&journals->all, journal);
@@ -160,45 +167,47 @@ static void forget_closed(struct journals *journals, struct journal *journal) {
 
 /* Drops the journals that have nothing due from the list being read, and returns the one whose
  * entry is oldest, with the time up to which it stays so. */
-static struct journal *pick_oldest(struct journals *journals, uint64_t horizon_ns,
-                                   uint64_t *until_ns) {
+static struct journal *pick_oldest(struct journals *journals, uint64_t horizon,
+                                   uint64_t *until) {
     struct journal *oldest = NULL;
-    uint64_t oldest_ns = horizon_ns;
-    *until_ns = horizon_ns;
+    uint64_t oldest_ticks = horizon;
+    *until = horizon;
     for (size_t i = journals->reading.count; i--;) {
         struct journal *journal = journals->reading.items[i];
         bool closed = journal->closed;
         const struct entry *entry = journal_peek(journal);
-        if (!entry || entry->time_ns > horizon_ns) {
+        if (!entry || entry->ticks > horizon) {
             journals->reading.items[i] = journals->reading.items[--journals->reading.count];
             if (!entry && closed)
                 forget_closed(journals, journal);
-        } else if (entry->time_ns <= oldest_ns) {
-            *until_ns = oldest_ns;
-            oldest_ns = entry->time_ns;
+        } else if (entry->ticks <= oldest_ticks) {
+            *until = oldest_ticks;
+            oldest_ticks = entry->ticks;
             oldest = journal;
         } else {
-            *until_ns = MIN(*until_ns, entry->time_ns);
+            *until = MIN(*until, entry->ticks);
         }
     }
     return oldest;
 }
 
-void journals_drain(struct journals *journals, uint64_t horizon_ns,
+void journals_drain(struct journals *journals,
                     void (*deliver)(void *, uint32_t, const struct entry *), void *context) {
+    uint64_t horizon = tick_converter_update(&journals->converter, journals->uses_counter);
     monitor_lock(&journals->monitor);
     journals->reading.count = 0;
     if (vector_reserve(&journals->reading, journals->all.count))
         VECTOR_FOR_EACH (journal, &journals->all)
             journals->reading.items[journals->reading.count++] = *journal;
     monitor_unlock(&journals->monitor);
-    uint64_t until_ns;
-    for (struct journal *journal; (journal = pick_oldest(journals, horizon_ns, &until_ns));) {
+    uint64_t until;
+    for (struct journal *journal; (journal = pick_oldest(journals, horizon, &until));) {
         /* The writer's size is read once for a run of entries, to keep its cache line quiet. */
         for (uint32_t used = journal->head->used_bytes; journal->head_bytes < used;) {
-            const struct entry *entry = (const void *)(journal->head->bytes + journal->head_bytes);
-            if (entry->time_ns > until_ns)
+            struct entry *entry = (void *)(journal->head->bytes + journal->head_bytes);
+            if (entry->ticks > until)
                 break;
+            entry->time_ns = ticks_to_ns(&journals->converter, entry->ticks);
             deliver(context, journal->thread, entry);
             journal->head_bytes += entry->size_bytes;
         }

@@ -4,8 +4,8 @@
 
 #include <stdatomic.h>
 
-#include "base/clock.h"
 #include "base/thread.h"
+#include "base/ticks.h"
 #include "base/vector.h"
 
 #define JOURNAL_CHUNK_BYTES (64U << 10)
@@ -17,7 +17,10 @@ struct entry {
     uint8_t type;
     uint8_t flags;
     uint32_t small; /* the type says what it holds */
-    uint64_t time_ns;
+    union {
+        uint64_t ticks;   /* in the journal */
+        uint64_t time_ns; /* once it is delivered */
+    };
 };
 
 struct chunk {
@@ -31,6 +34,7 @@ struct journal {
     struct chunk *tail;
     uint32_t tail_bytes;
     uint32_t thread;
+    bool uses_counter;
     struct journals *owner;
     /* While the thread is inside a launching call: its correlation id, and when it began. */
     atomic_uint call_correlation;
@@ -42,16 +46,19 @@ struct journal {
 };
 
 struct journals {
-    struct monitor monitor; /* guards the next five; the worker sleeps on it too */
+    struct monitor monitor; /* guards the next six; the worker sleeps on it too */
     VECTOR(struct journal *) all;
     struct chunk *spare;
     size_t spare_count;
     size_t chunks_in_use;
+    uint64_t stuck_until_ns;
     bool backlog; /* the worker should not wait for its timer */
     size_t max_chunks;
     atomic_uint thread_count;
     _Atomic uint64_t dropped;
-    _Atomic uint64_t stuck_until_ns;
+    bool uses_counter;
+    /* The worker's. */
+    struct tick_converter converter;
     VECTOR(struct journal *) reading;
 };
 
@@ -84,8 +91,8 @@ static inline struct entry *journal_begin(struct journal *journal, uint8_t type,
     return entry;
 }
 
-static inline void journal_commit(struct journal *journal, struct entry *entry, uint64_t time_ns) {
-    entry->time_ns = time_ns;
+static inline void journal_commit(struct journal *journal, struct entry *entry) {
+    entry->ticks = ticks_now(journal->uses_counter);
     journal->tail_bytes += entry->size_bytes;
     atomic_store_explicit(&journal->tail->used_bytes, journal->tail_bytes, memory_order_release);
 }
@@ -93,6 +100,10 @@ static inline void journal_commit(struct journal *journal, struct entry *entry, 
 static inline void *entry_payload(const struct entry *entry) {
     return (void *)(entry + 1);
 }
+
+/* Waits, locked, for the worker to make room. If it is stuck, say on a dead disk, the program must
+ * not be: after one wait in vain this returns false at once, for a while. */
+bool journals_await_worker(struct monitor *monitor, uint64_t *stuck_until_ns);
 
 /* The rest is for the worker. */
 
@@ -108,9 +119,8 @@ struct calls_in_progress {
 
 void journals_list_calls(struct journals *journals, struct calls_in_progress *calls);
 
-/* Delivers the entries stamped up to `horizon_ns`, which was read from the clock before this call.
- * An entry is published before its call returns, so whatever happened before another thread's
- * entry is delivered before it. */
-void journals_drain(struct journals *journals, uint64_t horizon_ns,
+/* Delivers the entries that were stamped before this call. An entry is published before its call
+ * returns, so whatever happened before another thread's entry is delivered before it. */
+void journals_drain(struct journals *journals,
                     void (*deliver)(void *context, uint32_t thread, const struct entry *entry),
                     void *context);

@@ -53,7 +53,7 @@ ALWAYS_INLINE void record(struct thread_state *state, enum entry_type type, uint
         }
         if (name && type != ENTRY_MARK)
             state->range_hint = hash_bytes(name, MIN(name_bytes, HINT_BYTES));
-        journal_commit(state->journal, entry, clock_now_ns());
+        journal_commit(state->journal, entry);
     }
     state->has_gap = !entry;
     atomic_signal_fence(memory_order_seq_cst);

@@ -74,13 +74,13 @@ static void take_call(struct sequencer *sequencer, uint32_t thread, const struct
     event.call = (struct event_call){
         .kind = call->kind,
         .name = emitter_cupti_string(&sequencer->emitter, call->name),
-        .duration_ns = entry->time_ns - call->start_ns,
+        .duration_ns = subtract_or_zero(entry->time_ns, call->start_ns),
         .symbol = call->kernel ? emitter_symbol(&sequencer->emitter, call->kernel->id) : 0,
         .flags = call->flags,
         .result = call->result,
     };
     if (call_kind_launches(call->kind))
-        event.call.launch = join_add_launch(&sequencer->join, call, entry->time_ns);
+        event.call.launch = join_add_launch(&sequencer->join, call, event.call.duration_ns);
     send_from_thread(sequencer, &event);
 }
 
@@ -209,16 +209,16 @@ static void send_loss(struct emitter *emitter, enum loss_kind kind, uint64_t tot
     *sent = total;
 }
 
-void sequencer_run(struct sequencer *sequencer, struct activity *activity, bool forced,
+void sequencer_run(struct sequencer *sequencer, struct activity *activity,
                    uint64_t samples_from_ns) {
     struct journals *journals = &sequencer->capture->journals;
     uint64_t began_ns = clock_now_ns();
     uint64_t settled_ns = began_ns;
-    struct activity_buffer *buffers = activity ? activity_collect(activity, forced, &settled_ns) : NULL;
+    struct activity_buffer *buffers = activity ? activity_collect(activity, &settled_ns) : NULL;
     /* A record's call is now either still in progress, or in a journal before the horizon. */
     journals_list_calls(journals, &sequencer->join.calls);
     join_check_clock(&sequencer->join);
-    journals_drain(journals, clock_now_ns(), take_entry, sequencer);
+    journals_drain(journals, take_entry, sequencer);
     if (activity) {
         join_records(&sequencer->join, activity, buffers);
         send_loss(&sequencer->emitter, LOSS_GPU_RECORDS, activity->lost_records, &sequencer->lost_records);

@@ -21,5 +21,5 @@ void sequencer_init(struct sequencer *sequencer, struct capture *capture, bool w
 
 /* One round. `activity` is NULL before CUDA starts. No sample that is still to come starts before
  * `samples_from_ns`, which was read before this call. */
-void sequencer_run(struct sequencer *sequencer, struct activity *activity, bool forced,
+void sequencer_run(struct sequencer *sequencer, struct activity *activity,
                    uint64_t samples_from_ns);

@@ -138,7 +138,7 @@ static const struct wish {
      {"gpu__gr_cycles_active_cmd_ctxsw"}},
 };
 
-/* Tightens the lower bound on SM throughput, with what room is left. */
+/* Tightens the lower bound on SM throughput. */
 static const char *const sm_pipes[] = {
     "sm__inst_executed_pipe_alu_realtime",  "sm__inst_executed_pipe_xu_realtime",
     "sm__pipe_fma_cycles_active_realtime",  "sm__inst_executed_pipe_fma_realtime",
@@ -151,7 +151,7 @@ static bool visit_for_group(void *context, const char *name, CUpti_MetricType ty
     if (!group || !text_ends_with(name, ".sm__throughput"))
         return false;
     text_format(planner->group, sizeof planner->group, "%.*s.", (int)strcspn(group, "."), group);
-    return true;
+    return !text_equal(planner->group, "TriageAC."); /* its SM throughput takes two passes */
 }
 
 struct grouped_search {
@@ -189,13 +189,26 @@ static void plan_add_wish(struct planner *planner, const struct wish *wish) {
         planner->plan->lower_bound_roles |= 1U << wish->role;
 }
 
+/* What comparing with Nsight Compute on an H100 showed. The group's SM throughput lacks the pipe
+ * that FP64 and tensor instructions share, and each launch keeps L2 busy for about 0.45 us. */
+static void plan_refine_for_hopper(struct planner *planner) {
+    plan_add_part(planner, "sm__pipe_shared_cycles_active_realtime", ROLE_SM);
+    for (size_t i = 0; i < planner->plan->count; i++)
+        if (planner->plan->entries[i].role == ROLE_L2)
+            planner->plan->entries[i].launch_cost = 100 * 450;
+}
+
 static void plan_add_wishes(struct planner *planner) {
     planner->plan->count = 0;
     planner->plan->lower_bound_roles = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(wishes); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(wishes); i++) {
         plan_add_wish(planner, &wishes[i]);
-    for (size_t i = 0; planner->plan->lower_bound_roles >> ROLE_SM & 1 && i < ARRAY_SIZE(sm_pipes); i++)
-        plan_add_part(planner, sm_pipes[i], ROLE_SM);
+        bool bounds_sm = wishes[i].role == ROLE_TENSOR && planner->plan->lower_bound_roles >> ROLE_SM & 1;
+        for (size_t pipe = 0; bounds_sm && pipe < ARRAY_SIZE(sm_pipes); pipe++)
+            plan_add_part(planner, sm_pipes[pipe], ROLE_SM);
+    }
+    if (text_equal(planner->chip, "GH100"))
+        plan_refine_for_hopper(planner);
 }
 
 int metric_plan_for_sampling(struct metric_plan *plan, const struct cupti *cupti, const char *chip,

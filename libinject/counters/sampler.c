@@ -2,6 +2,8 @@
 
 /* Sampling goes on for about this long into the call that stops it. */
 #define STOP_LATENCY_NS (450 * MICROSECOND_NS)
+/* At exit a burst this near its end runs on, for a program that did not wait for its kernel. */
+#define EXIT_WAIT_NS (10 * MILLISECOND_NS)
 #define SET_UP_WAIT_NS (2 * SECOND_NS)
 /* New kernels may wait for one part in this many of the run, beyond the setting's first grant. */
 #define WALL_PER_ALLOWANCE 500
@@ -113,7 +115,8 @@ static step choose_when_idle(struct bursts *bursts, uint64_t now_ns, uint64_t *w
 static step choose(struct bursts *bursts, uint64_t now_ns, uint64_t *wake_ns) {
     struct sampler *sampler = bursts->sampler;
     bool leaving = sampler->stopping || !sampler->wanted;
-    if (bursts->stop_at_ns && (now_ns >= bursts->stop_at_ns || leaving))
+    if (bursts->stop_at_ns && (now_ns >= bursts->stop_at_ns || !sampler->wanted ||
+ (sampler->stopping && bursts->stop_at_ns - now_ns > EXIT_WAIT_NS)))
         return burst_stop;
     if (is_evaluating(bursts)) {
         bool can_start = !bursts->running_since_ns && !bursts->session->has_backlog && !leaving &&

@@ -9,6 +9,7 @@
 #define CLOCKS_EVERY_NS SECOND_NS
 /* At exit, kernels that still run get this long to finish. */
 #define EXIT_GRACE_NS (60 * MILLISECOND_NS)
+#define FLUSH_PATIENCE_NS SECOND_NS
 /* Exit waits this long for a worker that shows no sign of life. */
 #define EXIT_PATIENCE_NS (5 * SECOND_NS)
 
@@ -35,10 +36,22 @@ static void check_cupti(struct profiler *profiler) {
     counters_stop(&profiler->counters, 0);
 }
 
-static void run_round(struct profiler *profiler, bool forced) {
+enum round { ROUND_ROUTINE, ROUND_SETTLING, ROUND_FORCED };
+
+/* A routine round does not see a long flush out; the next ones take what it brings. */
+static void run_round(struct profiler *profiler, enum round round) {
     struct activity *activity = profiler->tracing ? &profiler->activity : NULL;
-    sequencer_run(&profiler->sequencer, activity, forced, counters_samples_from_ns(&profiler->counters));
-    profiler->worker.heartbeat_ns = clock_now_ns();
+    uint64_t ticket = activity ? activity_request_flush(activity, round == ROUND_FORCED) : 0;
+    uint64_t progress_ns = clock_now_ns();
+    for (bool done = false; !done;) {
+        uint64_t event_count = profiler->sequencer.emitter.event_count;
+        done = !activity || activity_await_flush(activity, ticket, clock_now_ns() + FLUSH_EVERY_NS);
+        sequencer_run(&profiler->sequencer, activity, counters_samples_from_ns(&profiler->counters));
+        profiler->worker.heartbeat_ns = clock_now_ns();
+        if (profiler->sequencer.emitter.event_count != event_count)
+            progress_ns = clock_now_ns();
+        done |= round == ROUND_ROUTINE || clock_now_ns() - progress_ns > FLUSH_PATIENCE_NS;
+    }
 }
 
 static void do_chores(struct profiler *profiler, struct timers *timers) {
@@ -63,7 +76,7 @@ static void do_chores(struct profiler *profiler, struct timers *timers) {
 
 static void run_errand(struct profiler *profiler, struct errand *errand) {
     if (errand->settles) {
-        run_round(profiler, false);
+        run_round(profiler, ROUND_SETTLING);
         output_flush(&profiler->output);
     }
     if (errand->run)
@@ -95,15 +108,15 @@ static void give_last_hints(struct profiler *profiler) {
 static void finish(struct profiler *profiler) {
     profiler->capture.recording = false;
     check_cupti(profiler);
-    run_round(profiler, false);
+    run_round(profiler, ROUND_SETTLING);
     for (uint64_t until_ns = clock_now_ns() + EXIT_GRACE_NS;
          profiler->tracing && !join_is_idle(&profiler->sequencer.join) && clock_now_ns() < until_ns;) {
         clock_sleep_ns(2 * MILLISECOND_NS);
-        run_round(profiler, false);
+        run_round(profiler, ROUND_SETTLING);
     }
     if (profiler->tracing)
         activity_set_enabled(&profiler->activity, false, &(struct error){0});
-    run_round(profiler, true);
+    run_round(profiler, ROUND_FORCED);
     if (!profiler->output.aggregator.profile.failed)
         give_last_hints(profiler);
     bool prints = *profiler->root && !settings_number(&profiler->settings, SETTING_QUIET) &&
@@ -131,7 +144,7 @@ static void worker_main(void *argument) {
         if (errand) {
             run_errand(profiler, errand);
         } else if (!stopping) {
-            run_round(profiler, false);
+            run_round(profiler, ROUND_ROUTINE);
             do_chores(profiler, &timers);
             timers.round_ns = MIN(timers.round_ns * 5 / 4, ROUND_NS);
         }

@@ -124,6 +124,7 @@ ALWAYS_INLINE void fields_metric_set(struct fields *fields, struct event_metric_
         field_u32(fields, &entry->name);
         field_u32(fields, &entry->role);
         field_u32(fields, &entry->requested);
+        field_u32(fields, &entry->launch_cost);
     }
 }
 
@@ -258,7 +259,7 @@ static size_t variable_bytes(const struct event *event) {
     case EVENT_STRING:
         return event->string.text.size;
     case EVENT_METRIC_SET:
-        return (size_t)event->metric_set.count * 3 * WIRE_VARINT_MAX_BYTES;
+        return (size_t)event->metric_set.count * 4 * WIRE_VARINT_MAX_BYTES;
     case EVENT_COUNTERS:
     case EVENT_SAMPLE:
         return event->values.values.size;

@@ -155,6 +155,7 @@ struct metric_entry {
     uint32_t name;
     uint32_t role;
     uint32_t requested; /* by the user, by name or in a set */
+    uint32_t launch_cost; /* what any launch adds to samples, in the metric's unit times ns */
 };
 
 struct event_metric_set {

@@ -18,7 +18,7 @@ enum footnote {
 };
 
 static const char *const footnotes[NOTE_COUNT] = {
-    [FLAG_TOO_SHORT] = "~ approximate: shares its samples with other kernels",
+    [FLAG_TOO_SHORT] = "~ approximate: too short for samples to resolve well",
     [FLAG_OVERLAPPED] = "overlap: other kernels ran too; the values are the whole GPU's",
     [FLAG_LOWER_BOUND] = "> a lower bound: this GPU cannot sample all parts; replay is exact",
     [FLAG_PARTIAL] = "part: only a part of the kernel was sampled",
@@ -192,7 +192,7 @@ static unsigned write_ranges(const struct summary *summary, size_t limit, const 
     table_add_columns(&table, columns, ARRAY_SIZE(columns));
     text_add_counter_columns(&table);
     for (size_t i = 0; i < summary->ranges.count; i++)
-        if (chosen[i])
+        if (chosen[i] && (summary->ranges.items[i].count || summary->ranges.items[i].totals.count))
             notes |= add_range_row(&table, &summary->ranges.items[i]);
     table_finish(&table, page);
     if (shown < summary->ranges.count)

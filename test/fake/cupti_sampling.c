@@ -95,6 +95,13 @@ CUptiResult cuptiPmSamplingStop(CUpti_PmSampling_Stop_Params *parameters) {
     return CUPTI_SUCCESS;
 }
 
+/* On an H100 a kernel keeps L2 busy for 150 ns as it starts and for 300 ns as it ends. */
+static double launch_cost(const struct fake_work *work, const struct fake_row *row) {
+    double busy_ns = 150.0 * (work->start_ns >= row->start_ns && work->start_ns < row->end_ns) +
+                     300.0 * (work->end_ns > row->start_ns && work->end_ns <= row->end_ns);
+    return 100 * busy_ns * (work->graph ? 0.37 : 1) / (double)(row->end_ns - row->start_ns);
+}
+
 static void add_work(struct fake_image *image, const struct fake_work *work) {
     for (struct fake_row *row = image->rows + 1; row < image->rows + image->count; row++) {
         uint64_t from_ns = work->start_ns > row->start_ns ? work->start_ns : row->start_ns;
@@ -105,6 +112,8 @@ static void add_work(struct fake_image *image, const struct fake_work *work) {
         row->rates.l2 += share * work->kernel.l2;
         row->rates.l1 += share * work->kernel.l1;
         row->rates.tensor += share * work->kernel.tensor;
+        if (work->kind == FAKE_KERNEL && !getenv("FAKE_CHIP"))
+            row->rates.l2 += launch_cost(work, row);
         row->active += work->kind == FAKE_KERNEL ? share * 100 : 0;
     }
 }

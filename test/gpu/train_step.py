@@ -1,8 +1,4 @@
-"""PyTorch workloads. Prints the time of a step, or with --profiler also its number of kernels.
-
-transformer: a GPU-bound training step of about 120 kernels.
-small: a training step of a narrow, deep model, bound by launches.
-"""
+"""PyTorch training steps. As a program, runs the transformer's in NVTX ranges named `step`."""
 
 import argparse
 import contextlib
@@ -10,57 +6,69 @@ import time
 
 import torch
 
-parser = argparse.ArgumentParser()
-parser.add_argument("steps", type=int)
-parser.add_argument("--model", choices=["transformer", "small"], default="transformer")
-parser.add_argument("--repeats", type=int, default=1)
-parser.add_argument("--emit-nvtx", action="store_true")
-parser.add_argument("--profiler", action="store_true", help="run under torch.profiler")
-options = parser.parse_args()
 
-torch.manual_seed(0)
-if options.model == "transformer":
+def make_step(model, batch):
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        model(batch).float().square().mean().backward()
+        optimizer.step()
+
+    for _ in range(3):
+        step()
+    torch.cuda.synchronize()
+    return step
+
+
+def transformer_step():
+    """About 120 kernels, bound by the GPU."""
+    torch.manual_seed(0)
     layer = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True)
-    model = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).cuda().bfloat16()
-    batch = torch.randn(32, 512, 1024, device="cuda", dtype=torch.bfloat16)
-else:
+    model = torch.nn.TransformerEncoder(layer, 2).cuda().bfloat16()
+    return make_step(model, torch.randn(32, 512, 1024, device="cuda", dtype=torch.bfloat16))
+
+
+def small_step():
+    """A narrow, deep model, bound by launches."""
     layers = [part for _ in range(24) for part in (torch.nn.Linear(64, 64), torch.nn.ReLU())]
-    model = torch.nn.Sequential(*layers).cuda()
-    batch = torch.randn(16, 64, device="cuda")
-optimizer = torch.optim.AdamW(model.parameters())
+    return make_step(torch.nn.Sequential(*layers).cuda(), torch.randn(16, 64, device="cuda"))
 
 
-def step():
-    optimizer.zero_grad()
-    model(batch).float().square().mean().backward()
-    optimizer.step()
+def run_steps(step, count, name):
+    """Returns the seconds that they took."""
+    start = time.perf_counter()
+    for _ in range(count):
+        with torch.cuda.nvtx.range(name):
+            step()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
 
 
-def observer():
-    if options.profiler:
-        return torch.profiler.profile()
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("steps", type=int)
+    parser.add_argument("--emit-nvtx", action="store_true", help="then as many under emit_nvtx")
+    parser.add_argument("--profiler", action="store_true", help="count by torch.profiler")
+    options = parser.parse_args()
+    step = transformer_step()
+    with torch.profiler.profile() if options.profiler else contextlib.nullcontext() as profile:
+        seconds = run_steps(step, options.steps, "step")
     if options.emit_nvtx:
-        return torch.autograd.profiler.emit_nvtx()
-    return contextlib.nullcontext()
+        with torch.autograd.profiler.emit_nvtx():
+            run_steps(step, options.steps, "annotated")
+    if options.profiler:
+        kernels = [
+            event
+            for event in profile.events()
+            if event.device_type == torch.autograd.DeviceType.CUDA
+            and not event.is_user_annotation
+            and not event.name.startswith(("Memcpy", "Memset"))
+        ]
+        print(len(kernels) / options.steps, "kernels/step")
+    else:
+        print(seconds, "s")
 
 
-for _ in range(3):
-    step()
-torch.cuda.synchronize()
-with observer() as profile:
-    for _ in range(options.repeats):
-        start = time.perf_counter()
-        for _ in range(options.steps):
-            with torch.cuda.nvtx.range("step"):
-                step()
-        torch.cuda.synchronize()
-        print(f"{(time.perf_counter() - start) / options.steps * 1e3:.4f} ms/step")
-if options.profiler and options.repeats == 1:
-    kernels = [
-        event
-        for event in profile.events()
-        if event.device_type == torch.autograd.DeviceType.CUDA
-        and not event.is_user_annotation
-        and not event.name.startswith(("Memcpy", "Memset"))
-    ]
-    print(f"{len(kernels) / options.steps} kernels/step")
+if __name__ == "__main__":
+    main()

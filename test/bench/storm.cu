@@ -1,0 +1,33 @@
+// Empty kernels, launched one by one or from a graph of 100, for a Python process to call.
+#include <chrono>
+#include <nvtx3/nvToolsExt.h>
+
+__global__ void empty() {}
+
+static cudaStream_t stream;
+
+static void launch_hundred() {
+    for (int i = 0; i < 100; i++)
+        empty<<<1, 32, 0, stream>>>();
+}
+
+// Returns the seconds that they took.
+extern "C" double storm(int launches, bool from_graph) {
+    static cudaGraphExec_t executable;
+    if (!stream) {
+        cudaGraph_t graph;
+        cudaStreamCreate(&stream);
+        cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+        launch_hundred();
+        cudaStreamEndCapture(stream, &graph);
+        cudaGraphInstantiate(&executable, graph);
+    }
+    auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < launches / 100; i++) {
+        nvtxRangePushA(from_graph ? "graph" : "storm");
+        from_graph ? (void)cudaGraphLaunch(executable, stream) : launch_hundred();
+        nvtxRangePop();
+    }
+    cudaStreamSynchronize(stream);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}

@@ -1,0 +1,35 @@
+"""Runs workloads on request, so that processes under different tools can take turns on the GPU.
+
+Reads a workload's name from the first named pipe, and writes its seconds per unit to the second.
+"""
+
+import contextlib
+import ctypes
+import sys
+
+import torch
+from gpu.train_step import run_steps, small_step, transformer_step
+
+
+def main():
+    library, requests_path, replies_path, tool = sys.argv[1:]
+    transformer, small = transformer_step(), small_step()
+    storm = ctypes.CDLL(library).storm
+    storm.restype = ctypes.c_double
+    storm(100, True)
+    workloads = {
+        "storm": lambda: storm(40_000, False) / 40_000,
+        "graph": lambda: storm(100_000, True) / 100_000,
+        "transformer": lambda: run_steps(transformer, 100, "step") / 100,
+        "small": lambda: run_steps(small, 80, "small step") / 80,
+    }
+    with open(requests_path) as requests, open(replies_path, "w") as replies:
+        print("ready", file=replies, flush=True)
+        for request in requests:
+            with torch.profiler.profile() if tool == "torch.profiler" else contextlib.nullcontext():
+                seconds = workloads[request.strip()]()
+            print(seconds, file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

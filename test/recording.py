@@ -1,0 +1,95 @@
+"""Reads recordings by docs/formats.md alone, as a check on both."""
+
+import struct
+import zlib
+
+HOST = ["thread", "+host_time"]
+RANGE = [*HOST, "domain", "name", "id", "payload_type", "payload", "flags", "color", "category"]
+WORK = ["+gpu_time", "+gpu_launch", "duration", "queue", "shape", "graph", "graph_node"]
+VALUES = ["+gpu_time", "launch", "duration", "device", "set", "$values"]
+RECORDS = {
+    1: ("info", ["$key", "$value"]),
+    2: ("string", ["id", "$text"]),
+    3: ("thread", ["thread", "tid", "name", "is_main"]),
+    4: ("thread_reset", HOST),
+    5: ("name", ["kind", "domain", "id", "name"]),
+    8: ("shape", ["id", "symbol", "grid_x"]),
+    10: ("push", RANGE),
+    11: ("pop", RANGE),
+    12: ("start", RANGE),
+    13: ("end", RANGE),
+    14: ("mark", RANGE),
+    15: ("call", [*HOST, "kind", "name", "duration"]),
+    16: ("kernel", WORK),
+    17: ("copy", [*WORK, "bytes"]),
+    18: ("memset", [*WORK, "bytes"]),
+    19: ("memory", ["+gpu_time", "+gpu_launch", "address", "bytes"]),
+    20: ("counters", VALUES),
+    21: ("sample", VALUES),
+    22: ("stall", [*HOST, "duration", "disturbs"]),
+    23: ("clocks", [*HOST, "device", "sm_mhz"]),
+    24: ("window", [*HOST, "open"]),
+    25: ("watermark", ["time", "launch"]),
+    28: ("snapshot", ["$profile"]),
+    29: ("finish", [*HOST, "snapshot_offset"]),
+}
+
+
+def varint(data, at):
+    value = shift = 0
+    while at < len(data):
+        value |= (data[at] & 0x7F) << shift
+        shift += 7
+        at += 1
+        if data[at - 1] < 0x80:
+            break
+    return value, at
+
+
+def blocks(data):
+    """The offset and the records of each block."""
+    assert data[:16] == b"GPUPROF\n" + struct.pack("<II", 1, 16)
+    at = 16
+    while at < len(data):
+        magic, size, checksum, header_checksum = struct.unpack_from("<4I", data, at)
+        records = data[at + 16 : at + 16 + size]
+        assert (magic, checksum) == (0x4B42C0FE, zlib.crc32(records))
+        assert header_checksum == zlib.crc32(data[at : at + 12])
+        yield at, records
+        at += 16 + size
+
+
+def block(records):
+    header = struct.pack("<3I", 0x4B42C0FE, len(records), zlib.crc32(records))
+    return header + struct.pack("<I", zlib.crc32(header)) + records
+
+
+def fields(payload, names, previous):
+    at = 0
+    for name in names:
+        value, at = varint(payload, at)
+        if name[0] == "$":
+            yield name[1:], payload[at : at + value]
+            at += value
+        elif name[0] == "+":
+            previous[name] = previous.get(name, 0) + ((value >> 1) ^ -(value & 1))
+            yield name.partition("_")[2], previous[name]
+        else:
+            yield name, value
+
+
+def events(path):
+    """The records of the types above, as dictionaries, with their strings looked up."""
+    strings = {0: ""}
+    for _, records in blocks(path.read_bytes()):
+        at, previous = 0, {}
+        while at < len(records):
+            number, at = varint(records, at)
+            size, at = varint(records, at)
+            kind, names = RECORDS.get(number, (number, []))
+            event = dict(fields(records[at : at + size], names, previous), type=kind)
+            at += size
+            if kind == "string":
+                strings[event["id"]] = event["text"].decode(errors="replace")
+            texts = event.keys() & {"name", "domain", "symbol"}
+            yield event | {key: strings[event[key]] for key in texts}
