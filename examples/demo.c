@@ -23,13 +23,13 @@
     "  fma.rn.f32 %f0, %f0, %f0, %f1; fma.rn.f32 %f1, %f1, %f1, %f2;\n"                            \
     "  fma.rn.f32 %f2, %f2, %f2, %f3; fma.rn.f32 %f3, %f3, %f3, %f0;\n"
 
-static const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
-                          ".visible .entry increment(.param .u64 data) {\n" INDEX_AND_ADDRESS
-                          "  add.f32 %f0, %f0, 0f3F800000;\n" STORE "}\n"
-                          ".visible .entry iterate(.param .u64 data) {\n" INDEX_AND_ADDRESS
-                          "  mov.u32 %r3, 0;\nagain:\n" FOUR_FMAS FOUR_FMAS FOUR_FMAS FOUR_FMAS
-                          "  add.u32 %r3, %r3, 1; setp.lt.u32 %p, %r3, 512; @%p bra again;\n" STORE
-                          "}\n";
+static const char ptx[] =
+    ".version 7.0\n.target sm_75\n.address_size 64\n"
+    ".visible .entry increment(.param .u64 data) {\n" INDEX_AND_ADDRESS
+    "  add.f32 %f0, %f0, 0f3F800000;\n" STORE "}\n"
+    ".visible .entry iterate(.param .u64 data) {\n" INDEX_AND_ADDRESS
+    "  mov.u32 %r3, 0;\nagain:\n" FOUR_FMAS FOUR_FMAS FOUR_FMAS FOUR_FMAS
+    "  add.u32 %r3, %r3, 1; setp.lt.u32 %p, %r3, 512; @%p bra again;\n" STORE "}\n";
 
 static void *driver;
 
@@ -45,7 +45,8 @@ static void check(CUresult result, const char *function) {
 #define TRY(function, ...) ((__typeof__(&(function)))dlsym(driver, QUOTE(function)))(__VA_ARGS__)
 #define CALL(function, ...) check(TRY(function, __VA_ARGS__), #function)
 
-static void run_range(const char *name, CUfunction kernel, unsigned blocks, int launches, CUdeviceptr data) {
+static void run_range(const char *name, CUfunction kernel, unsigned blocks, int launches,
+                      CUdeviceptr data) {
     nvtxRangePushA(name);
     for (int i = 0; i < launches; i++)
         CALL(cuLaunchKernel, kernel, blocks, 1, 1, 256, 1, 1, 0, NULL, (void *[]){&data}, NULL);

@@ -21,7 +21,8 @@ static void range_add_instance(struct profile *profile, struct profile_range *ra
     }
     if (totals->has_untimed || totals->has_gap)
         return;
-    for (const struct instance_span *span = &totals->span; span && span->last_ns; span = span->next) {
+    for (const struct instance_span *span = &totals->span; span && span->last_ns;
+         span = span->next) {
         range->busy_ns += span->busy_ns;
         profile_check(profile, sketch_add(&range->span, span->last_ns - span->first_ns));
     }
@@ -96,9 +97,10 @@ static void accept_definition(struct aggregator *aggregator, const struct event 
         uint32_t id = profile_string(profile, event->string.text.data, event->string.text.size);
         define(aggregator, &aggregator->defined.strings, event->string.id, &id);
     } else if (event->type == EVENT_THREAD) {
-        const char *name = profile_text(profile, defined_string(aggregator, event->thread_info.name));
-        profile_check(profile, attribution_name_thread(&aggregator->attribution, event->thread, name,
-                                                       event->thread_info.is_main));
+        const char *name =
+            profile_text(profile, defined_string(aggregator, event->thread_info.name));
+        profile_check(profile, attribution_name_thread(&aggregator->attribution, event->thread,
+                                                       name, event->thread_info.is_main));
     } else if (event->type == EVENT_SHAPE) {
         struct kernel_shape shape = event->shape.shape;
         shape.symbol = defined_string(aggregator, shape.symbol);
@@ -188,7 +190,8 @@ static void accept_other(struct aggregator *aggregator, const struct event *even
             profile->processes.items->lost[event->loss.kind] += event->loss.count;
         break;
     case EVENT_WARNING:
-        profile_add_warning(profile, profile_string(profile, event->bytes.data, event->bytes.size), true);
+        profile_add_warning(profile, profile_string(profile, event->bytes.data, event->bytes.size),
+                            true);
         break;
     case EVENT_FINISH:
         aggregator->finished_cleanly = true;

@@ -6,10 +6,10 @@
 
 /* Ids in the event stream, as rows of the profile. */
 struct stream_definitions {
-    struct map strings; /* uint32_t */
-    struct map shapes;  /* uint32_t */
-    struct map sets;    /* uint32_t */
-    struct map queues;  /* struct event_queue */
+    struct map strings;         /* uint32_t */
+    struct map shapes;          /* uint32_t */
+    struct map sets;            /* uint32_t */
+    struct map queues;          /* struct event_queue */
     struct map kernel_verdicts; /* by symbol */
 };
 

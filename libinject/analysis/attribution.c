@@ -280,7 +280,8 @@ bool attribution_push(struct attribution *attribution, uint32_t id, uint32_t dom
         attribution->ignored_ranges++;
         return true;
     }
-    struct instance *parent = stack ? stack->top : borrowed_parent(attribution, thread, domain, name);
+    struct instance *parent =
+        stack ? stack->top : borrowed_parent(attribution, thread, domain, name);
     struct instance *instance = instance_open(attribution, parent, id, domain, name, time_ns);
     if (!instance)
         return false;
@@ -342,7 +343,8 @@ void attribution_end(struct attribution *attribution, uint64_t id, uint64_t time
     for (size_t i = attribution->started.count; i--;) {
         struct instance *instance = attribution->started.items[i];
         if (instance->id == id) {
-            attribution->started.items[i] = attribution->started.items[--attribution->started.count];
+            attribution->started.items[i] =
+                attribution->started.items[--attribution->started.count];
             instance_close(attribution, instance, time_ns, false);
             return;
         }

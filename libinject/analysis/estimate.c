@@ -56,11 +56,13 @@ static bool cover(const struct profile *profile, struct estimate *estimate,
     double roles[ROLE_COUNT];
     measurement_roles(profile, measurement, roles);
     for (int role = ROLE_SM; role < ROLE_COUNT; role++)
-        weighted_add(&estimate->roles[role], (struct weighted_value){roles[role] * time_ns, time_ns});
+        weighted_add(&estimate->roles[role],
+                     (struct weighted_value){roles[role] * time_ns, time_ns});
     estimate->covered_ns += time_ns;
     estimate->method_ns[set->method] += time_ns;
     estimate->impure_ns += time_ns * (1 - measurement->purity);
-    estimate->brief_ns += set->method == METHOD_SAMPLE && measurement->duration_ns < BRIEF_NS ? time_ns : 0;
+    estimate->brief_ns +=
+        set->method == METHOD_SAMPLE && measurement->duration_ns < BRIEF_NS ? time_ns : 0;
     estimate->overlapped_ns += time_ns * measurement->overlap;
     estimate->partial_ns += measurement->measured_ns < 0.9 * measurement->duration_ns ? time_ns : 0;
     estimate->lower_bounds |= measurement_lower_bounds(profile, measurement);
@@ -111,8 +113,8 @@ static bool estimate_cell(const struct profile *profile, const struct profile_ce
     estimate->time_ns += time_ns;
     estimate->eligible_ns += (double)time_ns;
     estimate->foreign_ns += cell->foreign_ns;
-    estimate->time_source |= (cell->traced.count ? TIME_TRACE : 0) |
-                             (cell->counter_timed.count ? TIME_COUNTER : 0);
+    estimate->time_source |=
+        (cell->traced.count ? TIME_TRACE : 0) | (cell->counter_timed.count ? TIME_COUNTER : 0);
     for (const struct measurement *item = cell->measurements; item; item = item->next) {
         estimate->measured_ns += item->measured_ns;
         estimate->sample_count += item->sample_count;
@@ -185,13 +187,15 @@ static double metric_result(const struct estimate *estimate, const struct metric
     if (!instances)
         return metric->value.sum / metric->launches;
     /* A count over some of a range's kernels is not the range's count. */
-    bool whole = metric->value.weight_ns >= 0.999 * estimate->eligible_ns && !estimate->untimed_count;
+    bool whole =
+        metric->value.weight_ns >= 0.999 * estimate->eligible_ns && !estimate->untimed_count;
     return whole ? metric->value.sum / (double)instances : NAN;
 }
 
 bool estimate_finish(const struct profile *profile, const struct estimate *estimate,
                      uint64_t instances, double purity, struct throughput *throughput) {
-    *throughput = (struct throughput){.sample_count = (uint64_t)fmin(ceil(estimate->sample_count - 1e-6), 1e18)};
+    *throughput = (struct throughput){
+        .sample_count = (uint64_t)fmin(ceil(estimate->sample_count - 1e-6), 1e18)};
     for (int role = 0; role < ROLE_COUNT; role++)
         throughput->roles[role] = NAN;
     throughput->flags = (estimate->foreign_ns > 0) << FLAG_OTHER_PROCESS;
@@ -199,8 +203,10 @@ bool estimate_finish(const struct profile *profile, const struct estimate *estim
     if (!(covered_ns > 0))
         return true;
     double sampled_share = estimate->method_ns[METHOD_SAMPLE] / covered_ns;
-    purity = isnan(purity) ? 1 - estimate->impure_ns / covered_ns : 1 - (1 - purity) * sampled_share;
-    throughput->flags |= (purity < PURITY_FOR_FLAG || estimate->brief_ns > covered_ns / 2) << FLAG_TOO_SHORT;
+    purity =
+        isnan(purity) ? 1 - estimate->impure_ns / covered_ns : 1 - (1 - purity) * sampled_share;
+    throughput->flags |= (purity < PURITY_FOR_FLAG || estimate->brief_ns > covered_ns / 2)
+                         << FLAG_TOO_SHORT;
     if (purity < PURITY_FOR_VALUE)
         return true;
     throughput->flags |= (estimate->overlapped_ns > NOTABLE_SHARE * covered_ns) << FLAG_OVERLAPPED |
@@ -208,7 +214,8 @@ bool estimate_finish(const struct profile *profile, const struct estimate *estim
                          (estimate->lower_bounds != 0) << FLAG_LOWER_BOUND;
     throughput->lower_bounds = estimate->lower_bounds;
     throughput->coverage = fmin(covered_ns / estimate->eligible_ns, 1);
-    throughput->measured = fmin(estimate->measured_ns / estimate->eligible_ns, throughput->coverage);
+    throughput->measured =
+        fmin(estimate->measured_ns / estimate->eligible_ns, throughput->coverage);
     for (int method = 0; method < METHOD_COUNT; method++)
         if (estimate->method_ns[method] > estimate->method_ns[throughput->method])
             throughput->method = method;
@@ -233,5 +240,8 @@ const char *throughput_limit(const struct throughput *throughput) {
     if (roles[ROLE_SM] >= roles[ROLE_MEMORY])
         return "SM";
     double top = fmax(roles[ROLE_DRAM], fmax(roles[ROLE_L2], roles[ROLE_L1]));
-    return top == roles[ROLE_DRAM] ? "DRAM" : top == roles[ROLE_L2] ? "L2" : top == roles[ROLE_L1] ? "L1" : NULL;
+    return top == roles[ROLE_DRAM] ? "DRAM"
+           : top == roles[ROLE_L2] ? "L2"
+           : top == roles[ROLE_L1] ? "L1"
+                                   : NULL;
 }

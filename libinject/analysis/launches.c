@@ -153,7 +153,8 @@ static void measured_kernel_count(struct aggregator *aggregator, const struct la
         if (metric_is_count(profile_text(profile, set->entries.items[i].name)))
             launch->values[i] /= duration_ns;
     profile->processes.items->gpu_time_ns += (uint64_t)duration_ns;
-    profile_check(profile, sketch_add(&profile->cells.items[row].counter_timed, (uint64_t)duration_ns));
+    profile_check(profile,
+                  sketch_add(&profile->cells.items[row].counter_timed, (uint64_t)duration_ns));
     struct measurement measurement = {
         .set = launch->set,
         .launch_count = 1,
@@ -197,9 +198,9 @@ void launches_retire(struct aggregator *aggregator, uint64_t below) {
 
 void launches_count_pending(struct aggregator *aggregator, bool undo) {
     MAP_FOR_EACH (struct launch, launch, &aggregator->launches) {
-        uint32_t row = launch->kind == CALL_KERNEL
-                           ? cell_of(aggregator, launch->scope, bare_shape(aggregator, launch->symbol))
-                           : PROFILE_NONE;
+        uint32_t row = launch->kind == CALL_KERNEL ? cell_of(aggregator, launch->scope,
+                                                             bare_shape(aggregator, launch->symbol))
+                                                   : PROFILE_NONE;
         if (row == PROFILE_NONE)
             continue;
         aggregator->profile.cells.items[row].untimed_count += undo ? UINT64_MAX : 1;
@@ -333,8 +334,9 @@ static void accept_memory(struct aggregator *aggregator, const struct event_memo
     tally_add(aggregator, launch ? launch->scope : NULL,
               memory->is_release ? TALLY_RELEASE : TALLY_ALLOCATION,
               memory->kind < MEMORY_KIND_COUNT ? memory->kind : MEMORY_UNKNOWN, memory->bytes, 0);
-    struct timeline_device *device =
-        memory->kind >= MEMORY_DEVICE ? timeline_device(&aggregator->timeline, memory->device) : NULL;
+    struct timeline_device *device = memory->kind >= MEMORY_DEVICE
+                                         ? timeline_device(&aggregator->timeline, memory->device)
+                                         : NULL;
     if (!device)
         return;
     struct profile_device *totals = device->totals;

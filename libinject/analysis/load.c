@@ -81,7 +81,8 @@ static int keep_snapshot(void *context, const struct event *event) {
 static int loader_accept(void *context, const struct event *event) {
     struct loader *loader = context;
     if (UNLIKELY(!loader->started)) {
-        int code = event->type == EVENT_INFO ? keep_fact(loader, &event->info) : loader_start(loader);
+        int code =
+            event->type == EVENT_INFO ? keep_fact(loader, &event->info) : loader_start(loader);
         if (code || !loader->started)
             return code;
     }
@@ -145,7 +146,8 @@ static int read_live_snapshot(struct loader *loader) {
     struct recording_damage damage;
     int code = file_path(path, loader->error, "%s" RECORDING_SNAPSHOT_SUFFIX, loader->path);
     if (!code)
-        code = recording_read(path, (struct event_sink){keep_snapshot, loader}, &damage, loader->error);
+        code = recording_read(path, (struct event_sink){keep_snapshot, loader}, &damage,
+                              loader->error);
     return code == -ENOENT ? 0 : code;
 }
 
@@ -198,7 +200,8 @@ static int load_recording(struct profile *profile, const char *path,
     if (options->trust_ending && !changes_filters(options))
         code = recording_read_ending(path, (struct event_sink){keep_snapshot, &loader}, error);
     if (!code)
-        code = loader.snapshot.size ? absorb_snapshot(&loader, profile) : read_events(&loader, profile);
+        code = loader.snapshot.size ? absorb_snapshot(&loader, profile)
+                                    : read_events(&loader, profile);
     VECTOR_FOR_EACH (fact, &loader.facts)
         free(*fact);
     vector_free(&loader.facts);
@@ -289,8 +292,10 @@ int load_find_runs(const char *path, path_list *runs, struct error *error) {
         if (!path_list_add(runs, run->path))
             code = error_out_of_memory(error);
     if (!code && !found.count)
-        code = error_set(error, ENOENT, "%s holds no recording (*" RECORDING_SUFFIX
-                         "), and neither do the directories in it", path);
+        code = error_set(error, ENOENT,
+                         "%s holds no recording (*" RECORDING_SUFFIX
+                         "), and neither do the directories in it",
+                         path);
     vector_free(&found);
     path_list_free(&entries);
     return code;

@@ -25,11 +25,12 @@ struct occupancy occupancy_of(const struct kernel_shape *shape, const struct eve
         uint64_t per_partition = limits[DEVICE_REGISTERS_PER_SM] / SM_PARTITIONS / per_warp;
         blocks = MIN(blocks, per_partition * SM_PARTITIONS / warps);
     }
-    uint64_t shared_bytes = round_up((uint64_t)shape->static_shared_bytes +
-                                         shape->dynamic_shared_bytes +
-                                         limits[DEVICE_RESERVED_SHARED_BYTES_PER_BLOCK],
-                                     limits[DEVICE_COMPUTE_MAJOR] >= 8 ? 128 : 256);
+    uint64_t shared_bytes =
+        round_up((uint64_t)shape->static_shared_bytes + shape->dynamic_shared_bytes +
+                     limits[DEVICE_RESERVED_SHARED_BYTES_PER_BLOCK],
+                 limits[DEVICE_COMPUTE_MAJOR] >= 8 ? 128 : 256);
     if (shared_bytes)
         blocks = MIN(blocks, limits[DEVICE_SHARED_BYTES_PER_SM] / shared_bytes);
-    return (struct occupancy){(uint32_t)blocks, 100.0 * (double)(blocks * warps) / (double)sm_warps};
+    return (struct occupancy){(uint32_t)blocks,
+                              100.0 * (double)(blocks * warps) / (double)sm_warps};
 }

@@ -81,8 +81,8 @@ static void sample_select(struct overlay *overlay, size_t index) {
         overlay->is_interior |= work->kind == WORK_KERNEL && length_ns == end_ns - start_ns;
         overlay->work_ns += (double)length_ns;
         if (work->kind == WORK_KERNEL)
-            overlay->launches += ((work->start_ns >= start_ns) + 2.0 * (work->end_ns <= end_ns)) / 3 *
-                                 (work->in_graph ? GRAPH_LAUNCH_COST : 1);
+            overlay->launches += ((work->start_ns >= start_ns) + 2.0 * (work->end_ns <= end_ns)) /
+                                 3 * (work->in_graph ? GRAPH_LAUNCH_COST : 1);
         overlay->union_ns +=
             (double)interval_overlap(work->start_ns, work->end_ns, covered_ns, end_ns);
         covered_ns = MAX(covered_ns, MIN(work->end_ns, end_ns));
@@ -95,7 +95,8 @@ static bool sample_is_foreign(const struct overlay *overlay) {
         uint32_t role = overlay->set->entries.items[i].role;
         if (role == ROLE_CONTEXT_SWITCH && overlay->is_interior && overlay->values[i] > 50)
             return true;
-        if (role == ROLE_SM_ACTIVE && overlay->knows_all_work && !overlay->is_near_work && overlay->values[i] > 10)
+        if (role == ROLE_SM_ACTIVE && overlay->knows_all_work && !overlay->is_near_work &&
+            overlay->values[i] > 10)
             return true;
     }
     return false;
@@ -190,7 +191,8 @@ static void add_to_estimates(struct overlay *overlay) {
         struct estimate *estimate = sharer->estimate;
         estimate->measured_ns += sharer->length_ns;
         estimate->sample_count += sharer->length_ns / overlay->work_ns;
-        estimate->pure_ns += sharer->length_ns * fmin(sharer_purity(overlay, sharer) * concurrency, 1);
+        estimate->pure_ns +=
+            sharer->length_ns * fmin(sharer_purity(overlay, sharer) * concurrency, 1);
         estimate->overlapped_ns += sharer->length_ns * fmin(concurrency - 1, 1);
         add_to_range_purity(overlay, sharer);
     }
@@ -224,9 +226,9 @@ static void discard_as_foreign(const struct overlay *overlay) {
     for (size_t i = 0; i < overlay->work_count; i++) {
         const struct timed_work *work = &overlay->work[i];
         if (work->cell != PROFILE_NONE)
-            overlay->profile->cells.items[work->cell].foreign_ns +=
-                (double)interval_overlap(work->start_ns, work->end_ns,
-                                         burst_start_ns(overlay->burst), burst_end_ns(overlay->burst));
+            overlay->profile->cells.items[work->cell].foreign_ns += (double)interval_overlap(
+                work->start_ns, work->end_ns, burst_start_ns(overlay->burst),
+                burst_end_ns(overlay->burst));
     }
 }
 
@@ -242,7 +244,8 @@ static bool overlay_run(struct overlay *overlay) {
     }
     for (size_t i = 0; i < overlay->work_count; i++) {
         struct estimate *estimate = &overlay->estimates[i];
-        for (size_t metric = 0; estimate->prior_weight && metric < overlay->set->entries.count; metric++)
+        for (size_t metric = 0; estimate->prior_weight && metric < overlay->set->entries.count;
+             metric++)
             estimate->prior[metric] /= estimate->prior_weight;
     }
     for (size_t index = 0; index < sample_count; index++) {
@@ -266,7 +269,7 @@ bool overlay_burst(struct profile *profile, const struct burst *burst,
         .set = &profile->metric_sets.items[burst->set],
         .work = work,
         .work_count = work_count,
-.knows_all_work = knows_all_work,
+        .knows_all_work = knows_all_work,
     };
     if (!work_count)
         return true;

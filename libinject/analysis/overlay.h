@@ -12,7 +12,7 @@ struct timed_work {
     uint64_t end_ns;
     uint32_t cell;  /* PROFILE_NONE unless it is a selected kernel */
     uint32_t shape; /* PROFILE_NONE unless it is a kernel */
-    uint8_t kind; /* enum work_kind */
+    uint8_t kind;   /* enum work_kind */
     bool in_graph;
 };
 

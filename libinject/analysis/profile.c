@@ -8,7 +8,17 @@
 
 /* Rows are found by a 64-bit hash of their key alone: at the limits on their number, the chance of
  * any collision is below one in ten million. */
-enum table { RANGES = 1, GROUPS, SHAPES, SETS, CELLS, TALLIES, WARNINGS, SEEN_RANGES, SEEN_SYMBOLS };
+enum table {
+    RANGES = 1,
+    GROUPS,
+    SHAPES,
+    SETS,
+    CELLS,
+    TALLIES,
+    WARNINGS,
+    SEEN_RANGES,
+    SEEN_SYMBOLS
+};
 
 static uint64_t key_of(enum table table, uint32_t a, uint32_t b, uint32_t c) {
     return hash_combine((uint64_t)table << 32 | a, (uint64_t)b << 32 | c);
@@ -83,9 +93,8 @@ static uint32_t group_of_sorted(struct profile *profile, const uint32_t *ranges,
     uint64_t key = hash_combine(GROUPS, hash_bytes(ranges, count * sizeof *ranges));
     uint32_t group = count ? index_find(profile, key) : 0;
     size_t first = profile->group_entries.count;
-    if (group != PROFILE_NONE ||
-        (may_refuse &&
-         (first + count > PROFILE_MAX_GROUP_ENTRIES || profile->groups.count >= PROFILE_MAX_CELLS)))
+    if (group != PROFILE_NONE || (may_refuse && (first + count > PROFILE_MAX_GROUP_ENTRIES ||
+                                                 profile->groups.count >= PROFILE_MAX_CELLS)))
         return group;
     if (!profile_check(profile, vector_extend(&profile->group_entries, first + count)))
         return PROFILE_NONE;
@@ -219,7 +228,8 @@ void profile_saw_symbol(struct profile *profile, uint32_t symbol) {
 void profile_add_warning(struct profile *profile, uint32_t text, bool printed) {
     uint64_t key = key_of(WARNINGS, 0, 0, text);
     if (profile->warnings.count < PROFILE_MAX_WARNINGS && index_find(profile, key) == PROFILE_NONE)
-        index_add(profile, key, vector_push(&profile->warnings, (struct profile_warning){text, printed}),
+        index_add(profile, key,
+                  vector_push(&profile->warnings, (struct profile_warning){text, printed}),
                   &profile->warnings.count);
 }
 

@@ -87,7 +87,7 @@ struct profile_cell {
 };
 
 enum tally_kind {
-    TALLY_COPY,   /* the key is the copy_kind, plus TALLY_PAGEABLE */
+    TALLY_COPY, /* the key is the copy_kind, plus TALLY_PAGEABLE */
     TALLY_MEMSET,
     TALLY_ALLOCATION, /* the key is the memory_kind */
     TALLY_RELEASE,

@@ -44,7 +44,8 @@ ALWAYS_INLINE struct series_bucket *next_piece(struct series *series, uint64_t *
 
 void series_add_busy(struct series *series, uint64_t start_ns, uint64_t end_ns) {
     double length_ns;
-    for (struct series_bucket *bucket; (bucket = next_piece(series, &start_ns, end_ns, &length_ns));)
+    for (struct series_bucket *bucket;
+         (bucket = next_piece(series, &start_ns, end_ns, &length_ns));)
         bucket->busy_ns += length_ns;
 }
 

@@ -160,7 +160,8 @@ static uint32_t absorb_shape(struct absorber *absorber) {
     uint32_t row = profile_shape(absorber->profile, &shape);
     for (uint64_t count = get_count(absorber); count && row != PROFILE_NONE; count--) {
         uint32_t device = (uint32_t)get(absorber);
-        profile_shape_ran_on(&absorber->profile->shapes.items[row], device, (uint32_t)get(absorber));
+        profile_shape_ran_on(&absorber->profile->shapes.items[row], device,
+                             (uint32_t)get(absorber));
     }
     return row;
 }
@@ -169,7 +170,8 @@ static uint32_t absorb_metric_set(struct absorber *absorber) {
     struct metric_entry entries[METRIC_SET_MAX];
     struct event_metric_set set = {.entries = entries, .method = (uint32_t)get(absorber)};
     set.lower_bound_roles = (uint32_t)get(absorber);
-    for (uint64_t count = get_count(absorber); set.count < MIN(count, METRIC_SET_MAX); set.count++) {
+    for (uint64_t count = get_count(absorber); set.count < MIN(count, METRIC_SET_MAX);
+         set.count++) {
         entries[set.count].name = get_string(absorber);
         entries[set.count].role = (uint32_t)get(absorber);
         entries[set.count].requested = (uint32_t)get(absorber);
@@ -181,7 +183,8 @@ static uint32_t absorb_metric_set(struct absorber *absorber) {
 static uint32_t absorb_cell(struct absorber *absorber) {
     uint32_t group = get_place(absorber, ROW_GROUP);
     uint32_t shape = get_place(absorber, ROW_SHAPE);
-    uint32_t row = absorber->malformed ? PROFILE_NONE : profile_cell(absorber->profile, group, shape);
+    uint32_t row =
+        absorber->malformed ? PROFILE_NONE : profile_cell(absorber->profile, group, shape);
     if (row == PROFILE_NONE)
         return row;
     struct profile_cell *cell = &absorber->profile->cells.items[row];

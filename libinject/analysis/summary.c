@@ -145,8 +145,9 @@ static bool add_process_tags(struct summary *summary, const struct profile_proce
         bool wanted = text_starts_with(key, "tag.");
         VECTOR_FOR_EACH (tag, &summary->tags)
             wanted = wanted && tag->key != key + strlen("tag.");
-        if (wanted && !vector_push(&summary->tags, (struct tag){key + strlen("tag."),
-                                                                profile_fact(profile, process, key)}))
+        if (wanted &&
+            !vector_push(&summary->tags,
+                         (struct tag){key + strlen("tag."), profile_fact(profile, process, key)}))
             return false;
     }
     return true;

@@ -86,8 +86,8 @@ struct summary {
     const struct profile *profile;
     bool complete;
     struct kernel_totals totals;
-    VECTOR(struct range_row) ranges; /* each before its children; siblings by GPU time */
-    kernel_rows kernels;             /* by GPU time */
+    VECTOR(struct range_row) ranges;  /* each before its children; siblings by GPU time */
+    kernel_rows kernels;              /* by GPU time */
     VECTOR(struct tally_row) tallies; /* by kind, then time */
     VECTOR(struct tag) tags;
     VECTOR(struct summary_warning) warnings;
@@ -109,7 +109,8 @@ bool summary_finish_totals(const struct summary *summary, const struct estimate 
 bool summary_add_ranges(struct summary *summary);
 bool summary_add_warnings(struct summary *summary);
 
-static inline void tally_totals_add(struct tally_totals *totals, const struct profile_tally *tally) {
+static inline void tally_totals_add(struct tally_totals *totals,
+                                    const struct profile_tally *tally) {
     totals->count += tally->count;
     totals->untimed_count += tally->untimed_count;
     totals->bytes += tally->bytes;

@@ -67,7 +67,8 @@ static void row_set_times(struct range_row *row, const struct profile_range *ran
     row->busy_pct = 100 * (double)range->busy_ns / row->span_ns;
     double time_ns = (double)row->totals.time_ns;
     row->borrowed_pct = time_ns ? 100 * (double)range->borrowed_ns / time_ns : NAN;
-    if (!range->gpu.count && range->count && !range->unfinished_count && !row->totals.untimed_count) {
+    if (!range->gpu.count && range->count && !range->unfinished_count &&
+        !row->totals.untimed_count) {
         /* Every instance was disturbed, so only the mean is known; of one, that says it all. */
         double mean_ns = row->gpu.mean_ns = time_ns / (double)range->count;
         if (range->count == 1)
@@ -98,11 +99,11 @@ static bool draft_fill(struct tree *tree, uint32_t index) {
 
     struct estimate estimate = {0};
     double purity = range->sampled_ns > 0 ? range->pure_ns / range->sampled_ns : outside ? 1 : NAN;
-    bool fine = row->path &&
-                summary_add_kernels(tree->summary, draft->cells.items, draft->cells.count,
-                                    &row->kernels, &estimate) &&
-                summary_finish_totals(tree->summary, &estimate, MAX(range->count, 1), purity,
-                                      &row->totals);
+    bool fine =
+        row->path &&
+        summary_add_kernels(tree->summary, draft->cells.items, draft->cells.count, &row->kernels,
+                            &estimate) &&
+        summary_finish_totals(tree->summary, &estimate, MAX(range->count, 1), purity, &row->totals);
     estimate_free(&estimate);
     row_set_times(row, range);
     return fine;

@@ -100,8 +100,9 @@ static void burst_free(struct burst *burst) {
 static void bursts_finish(struct timeline *timeline, struct timeline_device *device,
                           uint64_t known_ns) {
     while (device->bursts.count && burst_end_ns(device->bursts.items) <= known_ns) {
-        timeline->foreign_bursts += !overlay_burst(timeline->profile, device->bursts.items,
-                                                   device->recent.items, device->recent.count, !timeline->has_unknown_work);
+        timeline->foreign_bursts +=
+            !overlay_burst(timeline->profile, device->bursts.items, device->recent.items,
+                           device->recent.count, !timeline->has_unknown_work);
         burst_free(device->bursts.items);
         vector_drop_front(&device->bursts, 1);
         recent_prune(timeline, device, horizon_ns(timeline, device));
@@ -122,7 +123,8 @@ static void work_release(struct timeline *timeline, const struct waiting_work *w
     series_add_busy(&totals->series, from_ns, work->end_ns);
 
     bursts_finish(timeline, device, work->start_ns);
-    bool in_order = !device->recent.count || vector_last(&device->recent)->start_ns <= work->start_ns;
+    bool in_order =
+        !device->recent.count || vector_last(&device->recent)->start_ns <= work->start_ns;
     if (work->end_ns <= horizon_ns(timeline, device) || !in_order ||
         device->recent.count == MAX_RECENT)
         work_retire(timeline, device, work);

@@ -37,7 +37,7 @@ struct timeline {
     uint64_t watermark_ns;
     uint64_t foreign_bursts;
     bool has_unknown_work; /* some ran outside the window, or was not timed */
-    bool overflowed; /* work was let go before its turn, so busy times are lower bounds */
+    bool overflowed;       /* work was let go before its turn, so busy times are lower bounds */
 };
 
 void timeline_init(struct timeline *timeline, struct profile *profile,

@@ -27,7 +27,9 @@ static const char *translate_bracket(struct buffer *out, const char *in) {
             buffer_append(&members, in, (size_t)(class_end + 2 - in));
             in = class_end + 1;
         } else if (escaped && strchr("dws", *in)) {
-            buffer_append_text(&members, *in == 'd' ? "0-9" : *in == 'w' ? "[:alnum:]_" : "[:space:]");
+            buffer_append_text(&members, *in == 'd'   ? "0-9"
+                                         : *in == 'w' ? "[:alnum:]_"
+                                                      : "[:space:]");
         } else if (*in == ']') {
             has_bracket = true;
         } else if (escaped && *in == '-') {

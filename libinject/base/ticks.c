@@ -8,7 +8,8 @@
 
 bool ticks_use_counter(void) {
     struct buffer source = {0};
-    file_read("/sys/devices/system/clocksource/clocksource0/current_clocksource", 64, &source, &(struct error){0});
+    file_read("/sys/devices/system/clocksource/clocksource0/current_clocksource", 64, &source,
+              &(struct error){0});
     bool trusted = text_equal(buffer_text(&source), "tsc\n");
     buffer_free(&source);
     return trusted;

@@ -1,5 +1,5 @@
-/* A clock that costs half of the monotonic one to read, where the kernel trusts the CPU's time stamp
- * counter; elsewhere it is the monotonic clock. Any thread may read it, and one converts. */
+/* A clock that costs half of the monotonic one to read, where the kernel trusts the CPU's time
+ * stamp counter; elsewhere it is the monotonic clock. Any thread may read it, and one converts. */
 #pragma once
 
 #include "base/clock.h"
@@ -30,5 +30,6 @@ uint64_t tick_converter_update(struct tick_converter *converter, bool use_counte
 
 static inline uint64_t ticks_to_ns(const struct tick_converter *converter, uint64_t ticks) {
     int64_t elapsed = (int64_t)(ticks - converter->latest.ticks);
-    return converter->latest.time_ns + (uint64_t)(int64_t)((double)elapsed * converter->ns_per_tick);
+    return converter->latest.time_ns +
+           (uint64_t)(int64_t)((double)elapsed * converter->ns_per_tick);
 }

@@ -23,13 +23,13 @@ bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 
 /* Appends a copy of the value. False when memory ran out. */
 #define vector_push(vector, ...)                                                                   \
-    ({ \
-        bool has_room_ = vector_reserve(vector, (vector)->count + 1); \
-        if (has_room_) { \
-            (vector)->items[(vector)->count] = (__VA_ARGS__); \
-            (vector)->count++; \
-        } \
-        has_room_; \
+    ({                                                                                             \
+        bool has_room_ = vector_reserve(vector, (vector)->count + 1);                              \
+        if (has_room_) {                                                                           \
+            (vector)->items[(vector)->count] = (__VA_ARGS__);                                      \
+            (vector)->count++;                                                                     \
+        }                                                                                          \
+        has_room_;                                                                                 \
     })
 
 /* Grows to at least `wanted` items; new ones are zero. */
@@ -42,11 +42,11 @@ bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 
 /* Removes the first `dropped` items. */
 #define vector_drop_front(vector, dropped)                                                         \
-    ((dropped) ? (void)(__builtin_memmove((vector)->items, (vector)->items + (dropped),            \
-                                          ((vector)->count - (dropped)) *                          \
-                                              vector_item_size(vector)),                           \
-                        (vector)->count -= (dropped))                                              \
-               : (void)0)
+    ((dropped)                                                                                     \
+         ? (void)(__builtin_memmove((vector)->items, (vector)->items + (dropped),                  \
+                                    ((vector)->count - (dropped)) * vector_item_size(vector)),     \
+                  (vector)->count -= (dropped))                                                    \
+         : (void)0)
 
 #define vector_last(vector) (&(vector)->items[(vector)->count - 1])
 
@@ -60,5 +60,5 @@ bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
      (vector)->count = (vector)->capacity = 0)
 
 #define VECTOR_FOR_EACH(item, vector)                                                              \
-    for (__typeof__(*(vector)->items) *item = (vector)->items;                                       \
+    for (__typeof__(*(vector)->items) *item = (vector)->items;                                     \
          (vector)->count && (item) < (vector)->items + (vector)->count; (item)++)

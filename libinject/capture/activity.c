@@ -30,7 +30,7 @@ static struct activity_buffer *buffer_obtain(struct activity *activity) {
         if (buffer)
             return buffer;
         if ((buffer = aligned_alloc(_Alignof(struct activity_buffer), sizeof *buffer)))
-            return memset(buffer, 0, sizeof *buffer);
+            return buffer;
         journals_wake(&activity->capture->journals);
         clock_sleep_ns(MILLISECOND_NS);
     }
@@ -102,9 +102,9 @@ static void CUPTIAPI on_buffer_completed(CUcontext context, uint32_t stream, uin
     errno = saved_errno;
 }
 
-struct activity_buffer *activity_recycle(struct activity *activity, struct activity_buffer *buffer) {
+struct activity_buffer *activity_recycle(struct activity *activity,
+                                         struct activity_buffer *buffer) {
     struct activity_buffer *next = buffer->next;
-    memset(buffer->bytes, 0, sizeof buffer->bytes); /* here, and not on the launching thread */
     monitor_lock(&activity->monitor);
     if (activity->spare_count < MAX_SPARE_BUFFERS) {
         buffer->next = activity->spare;
@@ -158,10 +158,7 @@ int activity_start(struct activity *activity, struct capture *capture, uint64_t 
         return error_from_errno(error, "cannot start", "a thread");
     pthread_detach(thread);
     registered = activity;
-    uint8_t zeroed = 1;
-    size_t size = sizeof zeroed;
-    CUPTI_CALL(&capture->cupti, error, ActivitySetAttribute,
-               CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &zeroed);
+    /* CUPTI is left to zero each buffer, which brings it into the launching thread's cache. */
     return CUPTI_CALL(&capture->cupti, error, ActivityRegisterCallbacks, on_buffer_requested,
                       on_buffer_completed);
 }
@@ -185,14 +182,16 @@ static int update_kernel_tracing(struct activity *activity, struct error *error)
     if (activity->kernels != wanted && activity->kernels != KERNELS_OFF &&
         !(code = switch_kind(activity, kinds[activity->kernels], false, error)))
         activity->kernels = KERNELS_OFF;
-    if (!code && activity->kernels != wanted && !(code = switch_kind(activity, kinds[wanted], true, error)))
+    if (!code && activity->kernels != wanted &&
+        !(code = switch_kind(activity, kinds[wanted], true, error)))
         activity->kernels = wanted;
     return code;
 }
 
 int activity_set_enabled(struct activity *activity, bool enabled, struct error *error) {
-    static const CUpti_ActivityKind others[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
-                                                CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2};
+    static const CUpti_ActivityKind others[] = {
+        CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET,
+        CUPTI_ACTIVITY_KIND_MEMORY2};
     pthread_mutex_lock(&activity->switch_mutex);
     bool changes = activity->enabled != enabled;
     activity->enabled = enabled;

@@ -29,7 +29,8 @@ struct retain_parameters {
 static const struct symbol *kernel_symbol(struct thread_state *state, const char *name) {
     if (!name)
         return symbol_intern("(unknown)");
-    const struct symbol **cached = &state->symbol_cache[hash_combine(0, (uintptr_t)name) % SYMBOL_CACHE_SIZE];
+    const struct symbol **cached =
+        &state->symbol_cache[hash_combine(0, (uintptr_t)name) % SYMBOL_CACHE_SIZE];
     if (!*cached || strcmp((*cached)->text, name) != 0)
         *cached = symbol_intern(name);
     return *cached;
@@ -120,7 +121,8 @@ static void call_enter(struct thread_state *state, struct call_class class,
     uint64_t now_ns = clock_now_ns();
     *call->correlationData = now_ns;
     if (launches && state->in_launch) {
-        atomic_store_explicit(&state->journal->call_correlation, call->correlationId, memory_order_relaxed);
+        atomic_store_explicit(&state->journal->call_correlation, call->correlationId,
+                              memory_order_relaxed);
         atomic_store_explicit(&state->journal->call_start_ns, now_ns, memory_order_release);
     }
 }
@@ -129,7 +131,8 @@ static void call_exit(struct thread_state *state, struct call_class class,
                       const CUpti_CallbackData *call, int result) {
     struct launch_site *site = &state->site;
     if (!state->in_launch || site->correlation != call->correlationId || site->kind != class.kind) {
-        call_record(state, call, call_kind_launches(class.kind) ? CALL_OTHER : class.kind, NULL, result);
+        call_record(state, call, call_kind_launches(class.kind) ? CALL_OTHER : class.kind, NULL,
+                    result);
         return;
     }
     call_record(state, call, result ? CALL_OTHER : class.kind, result ? NULL : site, result);
@@ -166,7 +169,8 @@ static void follow_action(struct capture *capture, enum call_action action,
 static void on_call(struct thread_state *state, struct call_class class,
                     const CUpti_CallbackData *call) {
     bool entering = call->callbackSite == CUPTI_API_ENTER;
-    int result = entering || !call->functionReturnValue ? 0 : *(const int *)call->functionReturnValue;
+    int result =
+        entering || !call->functionReturnValue ? 0 : *(const int *)call->functionReturnValue;
     if (UNLIKELY(class.action >= ACTION_BEGIN_CAPTURE))
         follow_action(state->capture, class.action, call, (CUresult)result);
     if (!call->correlationData)
@@ -180,7 +184,8 @@ static void on_call(struct thread_state *state, struct call_class class,
     }
 }
 
-static void on_resource(struct capture *capture, CUpti_CallbackId id, const CUpti_ResourceData *data) {
+static void on_resource(struct capture *capture, CUpti_CallbackId id,
+                        const CUpti_ResourceData *data) {
     const struct capture_observer *observer = &capture->observer;
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
         uint32_t device = 0;
@@ -188,7 +193,8 @@ static void on_resource(struct capture *capture, CUpti_CallbackId id, const CUpt
             return;
         capture_append(ENTRY_CONTEXT, device, NULL, 0, NULL, 0);
         if (observer->context_changed)
-            observer->context_changed(observer->context, CONTEXT_COMING, (int)device, data->context);
+            observer->context_changed(observer->context, CONTEXT_COMING, (int)device,
+                                      data->context);
     } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING && observer->context_changed) {
         observer->context_changed(observer->context, CONTEXT_GOING, -1, data->context);
     } else if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING && observer->stream_going) {
@@ -232,7 +238,8 @@ static int enable_driver_calls(struct callbacks *callbacks, struct error *error)
     /* Ids are dense, and CUPTI refuses those past its last. */
     for (uint32_t id = 1, unnamed = 0; id < CALLBACK_ID_LIMIT && unnamed < 64 && !code; id++) {
         const char *name = NULL;
-        if (CUPTI_CALL(cupti, error, GetCallbackName, CUPTI_CB_DOMAIN_DRIVER_API, id, &name) || !name) {
+        if (CUPTI_CALL(cupti, error, GetCallbackName, CUPTI_CB_DOMAIN_DRIVER_API, id, &name) ||
+            !name) {
             unnamed++;
             continue;
         }
@@ -262,9 +269,11 @@ int callbacks_subscribe(struct callbacks *callbacks, struct capture *capture, bo
         code = CUPTI_CALL(cupti, error, EnableCallback, 1, callbacks->subscriber,
                           CUPTI_CB_DOMAIN_RESOURCE, resources[i]);
     if (!code && every_call)
-        code = CUPTI_CALL(cupti, error, EnableDomain, 1, callbacks->subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
+        code = CUPTI_CALL(cupti, error, EnableDomain, 1, callbacks->subscriber,
+                          CUPTI_CB_DOMAIN_DRIVER_API);
     if (!code && every_call)
-        code = CUPTI_CALL(cupti, error, EnableDomain, 1, callbacks->subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
+        code = CUPTI_CALL(cupti, error, EnableDomain, 1, callbacks->subscriber,
+                          CUPTI_CB_DOMAIN_RUNTIME_API);
     struct error ignored;
     if (code)
         CUPTI_CALL(cupti, &ignored, Unsubscribe, callbacks->subscriber);

@@ -37,7 +37,8 @@ struct capture_observer {
     void (*before_launch)(void *context, struct launch_site *site);
     void (*after_launch)(void *context, struct launch_site *site, bool succeeded);
     void (*before_stream_capture)(void *context);
-    void (*context_changed)(void *context, enum context_change change, int device, CUcontext handle);
+    void (*context_changed)(void *context, enum context_change change, int device,
+                            CUcontext handle);
     void (*stream_going)(void *context, CUstream stream);
     void (*kernel_timed)(void *context, uint64_t watch_key, uint64_t duration_ns);
 };
@@ -47,8 +48,8 @@ struct capture {
     struct capture_observer observer;
     struct driver driver;
     struct cupti cupti;
-    atomic_bool recording;       /* GPU work and calls; ranges are always followed */
-    atomic_int stream_captures;  /* in progress */
+    atomic_bool recording;      /* GPU work and calls; ranges are always followed */
+    atomic_int stream_captures; /* in progress */
     /* cudaProfilerStart and Stop. May be NULL. */
     void (*profiler_switched)(void *owner, bool on);
     void *owner;

@@ -45,7 +45,8 @@ uint32_t emitter_string(struct emitter *emitter, const char *text) {
         return 0;
     }
     if (id > known)
-        emitter_send(emitter, &(struct event){.type = EVENT_STRING, .string = {id, event_text(text)}});
+        emitter_send(emitter,
+                     &(struct event){.type = EVENT_STRING, .string = {id, event_text(text)}});
     return id;
 }
 
@@ -133,7 +134,8 @@ void emitter_device(struct emitter *emitter, uint32_t device) {
     device_describe(emitter, device);
 }
 
-uint32_t emitter_queue(struct emitter *emitter, uint32_t device, uint32_t context, uint32_t stream) {
+uint32_t emitter_queue(struct emitter *emitter, uint32_t device, uint32_t context,
+                       uint32_t stream) {
     struct known_queue *queue =
         slot_for(emitter, &emitter->queues, hash_combine((uint64_t)device << 32 | context, stream));
     if (!queue)

@@ -87,7 +87,8 @@ static bool read_kernel(struct join *join, const cupti_kernel_record *kernel,
                         struct parked_record *out) {
     uint64_t id;
     const struct pending_launch *launch = launch_find(join, kernel->correlationId, &id);
-    if ((!launch || launch->measured || launch->kind > CALL_GRAPH) && kernel->name && strstr(kernel->name, CUPTI_KERNEL_NAME))
+    if ((!launch || launch->measured || launch->kind > CALL_GRAPH) && kernel->name &&
+        strstr(kernel->name, CUPTI_KERNEL_NAME))
         return false;
     struct kernel_shape shape = {
         .symbol = emitter_cupti_string(join->emitter, kernel->name),
@@ -145,7 +146,8 @@ static void read_memory(const cupti_memory_record *memory, struct parked_record 
     };
 }
 
-static bool read_record(struct join *join, const CUpti_Activity *record, struct parked_record *out) {
+static bool read_record(struct join *join, const CUpti_Activity *record,
+                        struct parked_record *out) {
     const cupti_kernel_record *kernel = (const void *)record;
     const cupti_copy_record *copy = (const void *)record;
     const cupti_peer_copy_record *peer_copy = (const void *)record;
@@ -208,7 +210,8 @@ static bool record_send(struct join *join, struct parked_record *record, uint64_
     launch = launch ? launch : launch_find(join, record->runtime_correlation, &id);
     if (!launch && call_is_in_progress(join, record))
         return false;
-    /* Allocations without a call are the driver's own, or CUPTI's; so are such copies and memsets. */
+    /* Allocations without a call are the driver's own, or CUPTI's; so are such copies and memsets.
+     */
     if (!launch && (join->drops_orphans || event->type != EVENT_KERNEL))
         return true;
     uint64_t duration_ns = convert_times(join, record, launch, now_ns);
@@ -218,7 +221,8 @@ static bool record_send(struct join *join, struct parked_record *record, uint64_
         event->work.launch = id;
         event->work.duration_ns = duration_ns;
     }
-    if (launch && launch->kind == CALL_KERNEL && (event->type != EVENT_KERNEL || launch->has_work)) {
+    if (launch && launch->kind == CALL_KERNEL &&
+        (event->type != EVENT_KERNEL || launch->has_work)) {
         if (launch->measured)
             return true; /* the range profiler saving and restoring memory, or a further pass */
     } else if (launch && !launch->has_work) {
@@ -226,7 +230,8 @@ static bool record_send(struct join *join, struct parked_record *record, uint64_
         join->awaited_kernels -= launch->kind <= CALL_GRAPH;
     }
     const struct capture_observer *observer = &join->emitter->capture->observer;
-    if (launch && launch->watch_key && duration_ns && !launch->measured && event->type == EVENT_KERNEL)
+    if (launch && launch->watch_key && duration_ns && !launch->measured &&
+        event->type == EVENT_KERNEL)
         observer->kernel_timed(observer->context, launch->watch_key, duration_ns);
     emitter_send(join->emitter, event);
     return true;
@@ -240,9 +245,11 @@ void join_records(struct join *join, struct activity *activity, struct activity_
         if (!record_send(join, record, now_ns))
             join->parked.items[kept++] = *record;
     join->parked.count = kept;
-    for (struct activity_buffer *buffer = buffers; buffer; buffer = activity_recycle(activity, buffer)) {
+    for (struct activity_buffer *buffer = buffers; buffer;
+         buffer = activity_recycle(activity, buffer)) {
         CUpti_Activity *raw = NULL;
-        while (cupti->ActivityGetNextRecord(buffer->bytes, buffer->valid_bytes, &raw) == CUPTI_SUCCESS) {
+        while (cupti->ActivityGetNextRecord(buffer->bytes, buffer->valid_bytes, &raw) ==
+               CUPTI_SUCCESS) {
             struct parked_record record;
             if (read_record(join, raw, &record) && !record_send(join, &record, now_ns))
                 join->emitter->failed |= !vector_push(&join->parked, record);
@@ -263,7 +270,8 @@ static bool launch_is_done(const struct pending_launch *launch, uint64_t settled
 static void retire_done(struct join *join, uint64_t settled_ns) {
     for (; join->head < join->pending.count; join->head++) {
         const struct pending_launch *launch = &join->pending.items[join->head];
-        if (!launch_is_done(launch, settled_ns) && join->pending.count - join->head <= JOIN_MAX_PENDING)
+        if (!launch_is_done(launch, settled_ns) &&
+            join->pending.count - join->head <= JOIN_MAX_PENDING)
             break;
         const uint64_t *id = map_find(&join->by_correlation, launch->correlation);
         if (id && *id == join->first_id + join->head)
@@ -288,7 +296,8 @@ void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns) {
     /* After the last events, watermarks go on until one has passed them all. */
     if (join->emitter->event_count != join->events_at_watermark)
         join->busy_until_ns = clock_now_ns();
-    if (launch == join->sent_launch && (known_ns <= join->sent_time_ns || join->sent_time_ns > join->busy_until_ns)) {
+    if (launch == join->sent_launch &&
+        (known_ns <= join->sent_time_ns || join->sent_time_ns > join->busy_until_ns)) {
         join->events_at_watermark = join->emitter->event_count;
         return;
     }

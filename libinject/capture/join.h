@@ -24,9 +24,9 @@ struct join {
     struct emitter *emitter;
     VECTOR(struct pending_launch) pending; /* in launch order; those before `head` are done */
     size_t head;
-    uint64_t first_id;          /* of pending.items[0] */
-    struct map by_correlation;  /* uint64_t launch ids */
-    uint64_t awaited_kernels;   /* launches of kernels or graphs with no record yet */
+    uint64_t first_id;         /* of pending.items[0] */
+    struct map by_correlation; /* uint64_t launch ids */
+    uint64_t awaited_kernels;  /* launches of kernels or graphs with no record yet */
     struct calls_in_progress calls;
     VECTOR(struct parked_record) parked; /* records that came before their call returned */
     uint64_t offset_ns;                  /* CUPTI's clock less ours */

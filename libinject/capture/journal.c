@@ -3,14 +3,15 @@
 #include <errno.h>
 #include <string.h>
 
-#define MAX_SPARE_CHUNKS 128
+#define MAX_SPARE_CHUNKS 256
 #define BACKLOG_CHUNKS 16
 #define FULL_WAIT_NS (500 * MILLISECOND_NS)
 #define STUCK_PAUSE_NS (5 * SECOND_NS)
 
 void journals_init(struct journals *journals, uint64_t max_bytes) {
     *journals = (struct journals){
-        .max_chunks = max_bytes ? MAX(max_bytes / JOURNAL_CHUNK_BYTES, 2 * BACKLOG_CHUNKS) : SIZE_MAX / 2};
+        .max_chunks =
+            max_bytes ? MAX(max_bytes / JOURNAL_CHUNK_BYTES, 2 * BACKLOG_CHUNKS) : SIZE_MAX / 2};
     monitor_init(&journals->monitor);
     journals->uses_counter = ticks_use_counter();
     tick_converter_update(&journals->converter, journals->uses_counter);
@@ -167,8 +168,7 @@ static void forget_closed(struct journals *journals, struct journal *journal) {
 
 /* Drops the journals that have nothing due from the list being read, and returns the one whose
  * entry is oldest, with the time up to which it stays so. */
-static struct journal *pick_oldest(struct journals *journals, uint64_t horizon,
-                                   uint64_t *until) {
+static struct journal *pick_oldest(struct journals *journals, uint64_t horizon, uint64_t *until) {
     struct journal *oldest = NULL;
     uint64_t oldest_ticks = horizon;
     *until = horizon;
@@ -192,7 +192,8 @@ static struct journal *pick_oldest(struct journals *journals, uint64_t horizon,
 }
 
 void journals_drain(struct journals *journals,
-                    void (*deliver)(void *, uint32_t, const struct entry *), void *context) {
+                    void (*deliver)(void *, uint32_t, const struct entry *, uint64_t),
+                    void *context) {
     uint64_t horizon = tick_converter_update(&journals->converter, journals->uses_counter);
     monitor_lock(&journals->monitor);
     journals->reading.count = 0;
@@ -204,11 +205,11 @@ void journals_drain(struct journals *journals,
     for (struct journal *journal; (journal = pick_oldest(journals, horizon, &until));) {
         /* The writer's size is read once for a run of entries, to keep its cache line quiet. */
         for (uint32_t used = journal->head->used_bytes; journal->head_bytes < used;) {
-            struct entry *entry = (void *)(journal->head->bytes + journal->head_bytes);
+            const struct entry *entry = (const void *)(journal->head->bytes + journal->head_bytes);
             if (entry->ticks > until)
                 break;
-            entry->time_ns = ticks_to_ns(&journals->converter, entry->ticks);
-            deliver(context, journal->thread, entry);
+            deliver(context, journal->thread, entry,
+                    ticks_to_ns(&journals->converter, entry->ticks));
             journal->head_bytes += entry->size_bytes;
         }
     }

@@ -17,10 +17,7 @@ struct entry {
     uint8_t type;
     uint8_t flags;
     uint32_t small; /* the type says what it holds */
-    union {
-        uint64_t ticks;   /* in the journal */
-        uint64_t time_ns; /* once it is delivered */
-    };
+    uint64_t ticks;
 };
 
 struct chunk {
@@ -72,8 +69,20 @@ void journal_close(struct journal *journal);
 
 bool journal_grow(struct journal *journal);
 
+static inline void prefetch_for_writing(const void *address) {
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline size_t entry_size(size_t payload_bytes) {
     return (sizeof(struct entry) + payload_bytes + 7) & ~(size_t)7;
+}
+
+static inline bool journal_has_room(const struct journal *journal, size_t payload_bytes) {
+    return journal->tail_bytes + entry_size(payload_bytes) <= sizeof journal->tail->bytes;
 }
 
 /* Starts an entry, or counts it as dropped and returns NULL. At the memory cap it waits briefly for
@@ -81,9 +90,11 @@ static inline size_t entry_size(size_t payload_bytes) {
 static inline struct entry *journal_begin(struct journal *journal, uint8_t type,
                                           size_t payload_bytes) {
     size_t size = entry_size(payload_bytes);
-    if (UNLIKELY(journal->tail_bytes + size > sizeof journal->tail->bytes) && !journal_grow(journal))
+    if (UNLIKELY(!journal_has_room(journal, payload_bytes)) && !journal_grow(journal))
         return NULL;
     struct entry *entry = (struct entry *)(journal->tail->bytes + journal->tail_bytes);
+    /* The worker read these lines last, so ask for them well before they are written. */
+    prefetch_for_writing((char *)entry + 512);
     entry->size_bytes = (uint16_t)size;
     entry->type = type;
     entry->flags = 0;
@@ -122,5 +133,6 @@ void journals_list_calls(struct journals *journals, struct calls_in_progress *ca
 /* Delivers the entries that were stamped before this call. An entry is published before its call
  * returns, so whatever happened before another thread's entry is delivered before it. */
 void journals_drain(struct journals *journals,
-                    void (*deliver)(void *context, uint32_t thread, const struct entry *entry),
+                    void (*deliver)(void *context, uint32_t thread, const struct entry *entry,
+                                    uint64_t time_ns),
                     void *context);

@@ -61,7 +61,8 @@ static void message_from_event(struct message *message, const nvtxEventAttribute
 
 /* NVTX has each kind of event in four spellings. */
 #define DEFINE_SPELLINGS(result, verb, function, give)                                             \
-    static result verb##_in_domain(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event) { \
+    static result verb##_in_domain(nvtxDomainHandle_t domain,                                      \
+                                   const nvtxEventAttributes_t *event) {                           \
         struct message message;                                                                    \
         message_from_event(&message, event);                                                       \
         give function(domain_id(domain), message.name, message.attributes);                        \
@@ -104,7 +105,8 @@ static void name_category_in_domain(nvtxDomainHandle_t domain, uint32_t id, cons
     ranges_name(NAME_CATEGORY, domain_id(domain), id, name);
 }
 
-static void name_category_in_domain_wide(nvtxDomainHandle_t domain, uint32_t id, const wchar_t *name) {
+static void name_category_in_domain_wide(nvtxDomainHandle_t domain, uint32_t id,
+                                         const wchar_t *name) {
     name_wide(NAME_CATEGORY, domain_id(domain), id, name);
 }
 
@@ -145,8 +147,8 @@ struct hook {
 
 /* The conditional makes the compiler check each function against NVTX's type for it. */
 #define HOOK(module, name, function)                                                               \
-    { NVTX_CB_MODULE_##module, NVTX_CBID_##module##_##name,                                        \
-      (NvtxFunctionPointer)(1 ? (function) : (nvtx##name##_impl_fntype)0) }
+    {NVTX_CB_MODULE_##module, NVTX_CBID_##module##_##name,                                         \
+     (NvtxFunctionPointer)(1 ? (function) : (nvtx##name##_impl_fntype)0)}
 
 /* NVTX makes the rest, such as resource names and destroying a domain, do nothing. */
 static const struct hook hooks[] = {

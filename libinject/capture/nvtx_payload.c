@@ -25,7 +25,7 @@ struct extension_module {
         size_t id;
         size_t slot_count;
         intptr_t *slots;
-    } * segments;
+    } *segments;
 };
 
 struct schema {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-#define HINT_BYTES 24
+#define SHORT_NAME_BYTES 24
 
 static _Atomic uint64_t last_range_id;
 static _Atomic uint64_t last_inherited_id;
@@ -16,6 +16,17 @@ ALWAYS_INLINE struct thread_state *enter(struct thread_state *state) {
     state->is_busy = true;
     atomic_signal_fence(memory_order_seq_cst);
     return state;
+}
+
+ALWAYS_INLINE uint64_t hint_add(uint64_t hint, char letter) {
+    return hint * 33 + (unsigned char)letter;
+}
+
+static uint64_t hint_of(const char *name, size_t size) {
+    uint64_t hint = 0;
+    for (size_t i = 0; i < MIN(size, SHORT_NAME_BYTES); i++)
+        hint = hint_add(hint, name[i]);
+    return hint;
 }
 
 static void observe(struct thread_state *state, enum entry_type type, uint32_t domain,
@@ -30,7 +41,8 @@ static void observe(struct thread_state *state, enum entry_type type, uint32_t d
 
 /* `name` is NULL for a pop or an end. */
 ALWAYS_INLINE void record(struct thread_state *state, enum entry_type type, uint32_t domain,
-                          uint64_t id, const char *name, const struct range_attributes *attributes) {
+                          uint64_t id, const char *name,
+                          const struct range_attributes *attributes) {
     if (!enter(state))
         return;
     size_t name_bytes = name ? strnlen(name, RANGE_NAME_MAX_BYTES) : 0;
@@ -52,7 +64,7 @@ ALWAYS_INLINE void record(struct thread_state *state, enum entry_type type, uint
             payload[name_bytes] = '\0';
         }
         if (name && type != ENTRY_MARK)
-            state->range_hint = hash_bytes(name, MIN(name_bytes, HINT_BYTES));
+            state->range_hint = hint_of(name, name_bytes);
         journal_commit(state->journal, entry);
     }
     state->has_gap = !entry;
@@ -80,13 +92,39 @@ static struct domain_depth *depth_in(struct thread_state *state, uint32_t domain
     return unused;
 }
 
+/* The commonest call by far: a short name and nothing else. One pass copies, measures and hashes
+ * it. Returns false if the general way must be taken. */
+ALWAYS_INLINE bool push_short_name(struct thread_state *state, uint32_t domain, const char *name) {
+    if (!enter(state))
+        return false;
+    struct entry *entry = state->capture->observer.range_changed ||
+                                  !journal_has_room(state->journal, SHORT_NAME_BYTES)
+                              ? NULL
+                              : journal_begin(state->journal, ENTRY_PUSH, SHORT_NAME_BYTES);
+    size_t size = entry ? 0 : SHORT_NAME_BYTES;
+    uint64_t hint = 0;
+    for (char *text = entry ? entry_payload(entry) : NULL;
+         size < SHORT_NAME_BYTES && (text[size] = name[size]); size++)
+        hint = hint_add(hint, name[size]);
+    if (size < SHORT_NAME_BYTES) {
+        entry->size_bytes = (uint16_t)entry_size(size + 1);
+        entry->small = domain;
+        state->range_hint = hint;
+        journal_commit(state->journal, entry);
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    state->is_busy = false;
+    return size < SHORT_NAME_BYTES;
+}
+
 int ranges_push(uint32_t domain, const char *name, const struct range_attributes *attributes) {
     struct thread_state *state = thread_state_get();
     struct domain_depth *depth = state ? depth_in(state, domain) : NULL;
     if (!depth || depth->depth == INT_MAX)
         return -1;
     int level = depth->depth++;
-    record(state, ENTRY_PUSH, domain, 0, name ? name : "", attributes);
+    if (attributes || !name || !push_short_name(state, domain, name))
+        record(state, ENTRY_PUSH, domain, 0, name ? name : "", attributes);
     return level;
 }
 
@@ -103,7 +141,8 @@ int ranges_pop(uint32_t domain) {
     return level;
 }
 
-uint64_t ranges_start(uint32_t domain, const char *name, const struct range_attributes *attributes) {
+uint64_t ranges_start(uint32_t domain, const char *name,
+                      const struct range_attributes *attributes) {
     uint64_t id = ++last_range_id;
     record(thread_state_get(), ENTRY_START, domain, id, name ? name : "", attributes);
     return id;

@@ -42,14 +42,16 @@ static bool held_cancel(struct sequencer *sequencer, const struct event *closing
 }
 
 static void take_range(struct sequencer *sequencer, uint32_t thread, const struct entry *entry) {
-    static const enum event_type types[] = {[ENTRY_PUSH] = EVENT_PUSH, [ENTRY_POP] = EVENT_POP,
-                                            [ENTRY_START] = EVENT_START, [ENTRY_END] = EVENT_END,
+    static const enum event_type types[] = {[ENTRY_PUSH] = EVENT_PUSH,
+                                            [ENTRY_POP] = EVENT_POP,
+                                            [ENTRY_START] = EVENT_START,
+                                            [ENTRY_END] = EVENT_END,
                                             [ENTRY_MARK] = EVENT_MARK};
     struct emitter *emitter = &sequencer->emitter;
     const char *payload = entry_payload(entry);
     bool is_closing = entry->type == ENTRY_POP || entry->type == ENTRY_END;
     struct event event;
-    event_begin(&event, types[entry->type], thread, entry->time_ns);
+    event_begin(&event, types[entry->type], thread, sequencer->time_ns);
     event.range = (struct event_range){.domain = emitter_symbol(emitter, entry->small)};
     if (entry->flags & ENTRY_HAS_ID) {
         memcpy(&event.range.id, payload, sizeof event.range.id);
@@ -74,7 +76,7 @@ static void take_call(struct sequencer *sequencer, uint32_t thread, const struct
     event.call = (struct event_call){
         .kind = call->kind,
         .name = emitter_cupti_string(&sequencer->emitter, call->name),
-        .duration_ns = subtract_or_zero(entry->time_ns, call->start_ns),
+        .duration_ns = subtract_or_zero(sequencer->time_ns, call->start_ns),
         .symbol = call->kernel ? emitter_symbol(&sequencer->emitter, call->kernel->id) : 0,
         .flags = call->flags,
         .result = call->result,
@@ -111,22 +113,24 @@ static void take_metric_set(struct emitter *emitter, const struct metric_set_ent
         entries[i] = set->entries[i];
         entries[i].name = emitter_symbol(emitter, entries[i].name);
     }
-    emitter_send(emitter, &(struct event){.type = EVENT_METRIC_SET,
-                                          .metric_set = {set->id, set->method, set->lower_bound_roles,
-                                                         set->count, entries}});
+    emitter_send(emitter,
+                 &(struct event){.type = EVENT_METRIC_SET,
+                                 .metric_set = {set->id, set->method, set->lower_bound_roles,
+                                                set->count, entries}});
 }
 
 static void take_values(struct sequencer *sequencer, const struct entry *entry) {
     const struct values_entry *values = entry_payload(entry);
-    struct event event = {.type = EVENT_COUNTERS, .time_ns = entry->time_ns};
+    struct event event = {.type = EVENT_COUNTERS, .time_ns = sequencer->time_ns};
     event.values.set = values->set;
-    event.values.values = (struct event_bytes){(const char *)values->values, values->count * sizeof(double)};
+    event.values.values =
+        (struct event_bytes){(const char *)values->values, values->count * sizeof(double)};
     if (entry->type == ENTRY_SAMPLE) {
         event.type = EVENT_SAMPLE;
         event.time_ns = values->start_ns - sequencer->join.offset_ns;
         event.values.duration_ns = values->end_ns - values->start_ns;
         event.values.device = values->device;
-        if (event.time_ns > entry->time_ns + SECOND_NS)
+        if (event.time_ns > sequencer->time_ns + SECOND_NS)
             return; /* from before a step of the system clock */
     } else {
         event.values.launch = join_take_counters(&sequencer->join, values->correlation);
@@ -148,7 +152,7 @@ static void take_window(struct sequencer *sequencer, struct event *event, bool o
 
 static void take_rare(struct sequencer *sequencer, uint32_t thread, const struct entry *entry) {
     struct emitter *emitter = &sequencer->emitter;
-    struct event event = {.thread = thread, .time_ns = entry->time_ns};
+    struct event event = {.thread = thread, .time_ns = sequencer->time_ns};
     const char *text = entry_payload(entry);
     const struct name_entry *name = entry_payload(entry);
     switch ((enum entry_type)entry->type) {
@@ -186,15 +190,18 @@ static void take_rare(struct sequencer *sequencer, uint32_t thread, const struct
         emitter_send(emitter, &(struct event){.type = EVENT_WARNING, .bytes = event_text(text)});
         break;
     case ENTRY_INFO:
-        emitter_send(emitter, &(struct event){.type = EVENT_INFO,
-                                              .info = {event_text(text), event_text(text + strlen(text) + 1)}});
+        emitter_send(emitter, &(struct event){
+                                  .type = EVENT_INFO,
+                                  .info = {event_text(text), event_text(text + strlen(text) + 1)}});
         break;
     default:
         take_values(sequencer, entry);
     }
 }
 
-static void take_entry(void *context, uint32_t thread, const struct entry *entry) {
+static void take_entry(void *context, uint32_t thread, const struct entry *entry,
+                       uint64_t time_ns) {
+    ((struct sequencer *)context)->time_ns = time_ns;
     if (entry->type <= ENTRY_MARK)
         take_range(context, thread, entry);
     else if (entry->type == ENTRY_CALL)
@@ -203,7 +210,8 @@ static void take_entry(void *context, uint32_t thread, const struct entry *entry
         take_rare(context, thread, entry);
 }
 
-static void send_loss(struct emitter *emitter, enum loss_kind kind, uint64_t total, uint64_t *sent) {
+static void send_loss(struct emitter *emitter, enum loss_kind kind, uint64_t total,
+                      uint64_t *sent) {
     if (total > *sent)
         emitter_send(emitter, &(struct event){.type = EVENT_LOSS, .loss = {kind, total - *sent}});
     *sent = total;
@@ -221,7 +229,8 @@ void sequencer_run(struct sequencer *sequencer, struct activity *activity,
     journals_drain(journals, take_entry, sequencer);
     if (activity) {
         join_records(&sequencer->join, activity, buffers);
-        send_loss(&sequencer->emitter, LOSS_GPU_RECORDS, activity->lost_records, &sequencer->lost_records);
+        send_loss(&sequencer->emitter, LOSS_GPU_RECORDS, activity->lost_records,
+                  &sequencer->lost_records);
     }
     send_loss(&sequencer->emitter, LOSS_HOST_EVENTS, journals->dropped, &sequencer->lost_entries);
     if (sequencer->emitter.event_count)

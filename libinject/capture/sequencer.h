@@ -8,6 +8,7 @@ struct sequencer {
     struct capture *capture;
     struct emitter emitter;
     struct join join;
+    uint64_t time_ns; /* of the entry in hand */
     bool window_open;
     /* Ranges that opened outside the window, and are sent if still open when it does. */
     VECTOR(struct event) held;

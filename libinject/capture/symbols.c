@@ -32,7 +32,8 @@ const struct symbol *symbol_intern(const char *text) {
     int saved_errno = errno;
     size_t size = strlen(text);
     symbols_lock();
-    bool full = table.texts.size_bytes + size + table.by_id.count * BYTES_PER_SYMBOL > SYMBOLS_MAX_BYTES;
+    bool full =
+        table.texts.size_bytes + size + table.by_id.count * BYTES_PER_SYMBOL > SYMBOLS_MAX_BYTES;
     uint32_t id = full ? string_table_find(&table.texts, text, size)
                        : string_table_add(&table.texts, text, size);
     struct symbol *symbol = id == STRING_NONE ? NULL : map_insert(&table.by_id, id);

@@ -43,7 +43,8 @@ static void check_rival_variables(struct doctor *doctor) {
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
         const char *tool = getenv(variables[i]);
         if (tool && *tool && !strstr(tool, "gpuprof"))
-            SAY(doctor, WARNING, "other tools: %s names %s; unset it, or use 'gpuprof run', which replaces it",
+            SAY(doctor, WARNING,
+                "other tools: %s names %s; unset it, or use 'gpuprof run', which replaces it",
                 variables[i], tool);
     }
 }
@@ -51,7 +52,8 @@ static void check_rival_variables(struct doctor *doctor) {
 static void check_rival_processes(struct doctor *doctor) {
     static const char *const rivals[][2] = {
         {"nv-hostengine", "DCGM may hold the counters; pause it with 'dcgmi profile --pause'"},
-        {"dcgm-exporter", "DCGM may hold the counters; stop it, or remove its DCGM_FI_PROF metrics"},
+        {"dcgm-exporter",
+         "DCGM may hold the counters; stop it, or remove its DCGM_FI_PROF metrics"},
         {"ncu", "Nsight Compute holds the counters while it runs; wait for it"},
         {"nsys", "Nsight Systems holds the counters if it samples GPU metrics; wait for it"},
         {"nvidia-cuda-mps", "under MPS the range profiler does not work; set counters to sample"},
@@ -76,8 +78,8 @@ static void check_rival_processes(struct doctor *doctor) {
         SAY(doctor, FINE, "%s", "other tools: no profiler, DCGM or MPS is running");
 }
 
-static void CUPTIAPI ignore_callback(void *context, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                                     const void *data) {}
+static void CUPTIAPI ignore_callback(void *context, CUpti_CallbackDomain domain,
+                                     CUpti_CallbackId id, const void *data) {}
 
 static bool check_cupti(struct doctor *doctor) {
     const struct machine *machine = &doctor->machine;
@@ -129,9 +131,12 @@ static void check_counters(struct doctor *doctor, int device) {
     if (machine_chip(machine, device, &chip, &error) ||
         metric_plan_for_sampling(&plan, &machine->cupti, chip, "", &error) ||
         try_sampling(&machine->cupti, device, &plan, &error))
-        SAY(doctor, PROBLEM, "counters on GPU %d: %s. Timing works without them", device, error.message);
+        SAY(doctor, PROBLEM, "counters on GPU %d: %s. Timing works without them", device,
+            error.message);
     else if (plan.lower_bound_roles)
-        SAY(doctor, WARNING, "counters on GPU %d: %s samples only lower bounds; select ranges to replay them for exact values",
+        SAY(doctor, WARNING,
+            "counters on GPU %d: %s samples only lower bounds; select ranges to replay them for "
+            "exact values",
             device, chip);
     else
         SAY(doctor, FINE, "counters on GPU %d: permitted and free (%s)", device, chip);
@@ -147,7 +152,8 @@ static int diagnose(struct arguments *arguments) {
     if (*machine->driver_failure.message)
         SAY(&doctor, PROBLEM, "driver: %s", machine->driver_failure.message);
     else
-        SAY(&doctor, FINE, "driver: CUDA %d.%d", machine->driver.version / 1000, machine->driver.version % 1000 / 10);
+        SAY(&doctor, FINE, "driver: CUDA %d.%d", machine->driver.version / 1000,
+            machine->driver.version % 1000 / 10);
     bool has_cupti = check_cupti(&doctor);
     for (int device = 0; device < machine->device_count; device++) {
         struct device_description description;

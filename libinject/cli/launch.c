@@ -15,9 +15,11 @@ int launch_find_library(char *path, struct error *error) {
         return error_from_errno(error, "cannot resolve", "/proc/self/exe");
     self[file_base_name(self) - self] = '\0';
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
-        if (!file_path(candidate, error, "%s%s/" GPUPROF_SONAME, self, places[i]) && realpath(candidate, path))
+        if (!file_path(candidate, error, "%s%s/" GPUPROF_SONAME, self, places[i]) &&
+            realpath(candidate, path))
             return 0;
-    return error_set(error, ENOENT, GPUPROF_SONAME " is not in %s../lib; keep bin and lib together", self);
+    return error_set(error, ENOENT, GPUPROF_SONAME " is not in %s../lib; keep bin and lib together",
+                     self);
 }
 
 int launch_load_settings(struct settings *settings, struct error *error) {
@@ -51,7 +53,8 @@ static void drop_our_variables(void) {
 }
 
 int launch_export(const struct settings *settings, const char *library, struct error *error) {
-    int failed = setenv("CUDA_INJECTION64_PATH", library, 1) | setenv("NVTX_INJECTION64_PATH", library, 1);
+    int failed =
+        setenv("CUDA_INJECTION64_PATH", library, 1) | setenv("NVTX_INJECTION64_PATH", library, 1);
     drop_our_variables();
     for (int id = 0; id < SETTING_COUNT; id++) {
         char variable[SETTING_VARIABLE_BYTES];
@@ -66,6 +69,7 @@ void launch_exec(char **command) {
     execvp(command[0], command);
     int reason = errno;
     bool is_here = reason == ENOENT && !strchr(command[0], '/') && access(command[0], X_OK) == 0;
-    log_message("cannot run %s: %s%s", command[0], strerror(reason), is_here ? "; put ./ in front" : "");
+    log_message("cannot run %s: %s%s", command[0], strerror(reason),
+                is_here ? "; put ./ in front" : "");
     _exit(reason == ENOENT ? 127 : 126);
 }

@@ -14,8 +14,10 @@ static void print_overview(FILE *out) {
                  "Times a CUDA program's kernels, and measures SM and memory throughput per NVTX "
                  "range.\n\n");
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
-        fprintf(out, "  %-9s%.*s\n", verbs[i]->name, (int)strcspn(verbs[i]->help, "\n"), verbs[i]->help);
-    fprintf(out, "\nStart with 'gpuprof run -- ./app'. 'gpuprof VERB --help' lists a verb's options.\n");
+        fprintf(out, "  %-9s%.*s\n", verbs[i]->name, (int)strcspn(verbs[i]->help, "\n"),
+                verbs[i]->help);
+    fprintf(out,
+            "\nStart with 'gpuprof run -- ./app'. 'gpuprof VERB --help' lists a verb's options.\n");
 }
 
 static int run_verb(const struct verb *verb, char **words, int count) {
@@ -38,7 +40,8 @@ int main(int count, char **words) {
         printf("gpuprof " GPUPROF_VERSION_TEXT "\n");
         return EXIT_DONE;
     }
-    bool wants_help = text_equal(words[1], "help") || text_equal(words[1], "--help") || text_equal(words[1], "-h");
+    bool wants_help = text_equal(words[1], "help") || text_equal(words[1], "--help") ||
+                      text_equal(words[1], "-h");
     if (wants_help && count == 2) {
         print_overview(stdout);
         return EXIT_DONE;
@@ -50,7 +53,8 @@ int main(int count, char **words) {
                               : run_verb(verbs[i], words + 2, count - 2);
         nearest_name_consider(&nearest, verbs[i]->name);
     }
-    log_message("'%s' is not a verb; the nearest is '%s'. To profile a program: gpuprof run -- PROGRAM",
-                nearest.wanted, nearest.best);
+    log_message(
+        "'%s' is not a verb; the nearest is '%s'. To profile a program: gpuprof run -- PROGRAM",
+        nearest.wanted, nearest.best);
     return EXIT_BAD_INPUT;
 }

@@ -18,14 +18,15 @@ enum { OPTION_CHIP, OPTION_SAMPLING, OPTION_CUPTI };
 static int choose_chip(const struct machine *machine, const char **chip, struct error *error) {
     /* People know their GPU by its product name. */
     static const char *const products[][2] = {
-        {"T4", "TU104"},   {"A100", "GA100"}, {"A30", "GA100"},  {"A10", "GA102"},
-        {"A40", "GA102"},  {"L4", "AD104"},   {"L40", "AD102"},  {"L40S", "AD102"},
+        {"T4", "TU104"},   {"A100", "GA100"}, {"A30", "GA100"},   {"A10", "GA102"},
+        {"A40", "GA102"},  {"L4", "AD104"},   {"L40", "AD102"},   {"L40S", "AD102"},
         {"H100", "GH100"}, {"H200", "GH100"}, {"GH200", "GH100"}, {"B200", "GB100"},
     };
     if (!*chip && machine->device_count)
         return machine_chip(machine, 0, chip, error);
     if (!*chip) {
-        log_message("there is no GPU here, so this is for " CHIP_WITHOUT_GPU "; --chip names another");
+        log_message("there is no GPU here, so this is for " CHIP_WITHOUT_GPU
+                    "; --chip names another");
         *chip = CHIP_WITHOUT_GPU;
     }
     for (size_t i = 0; i < ARRAY_SIZE(products); i++)
@@ -40,7 +41,8 @@ static int choose_chip(const struct machine *machine, const char **chip, struct 
         }
         size += text_format(known + size, sizeof known - size, " %s", list.ppChipNames[i]);
     }
-    return code ? code : error_set(error, EINVAL, "CUPTI knows no chip '%.40s', only:%s", *chip, known);
+    return code ? code
+                : error_set(error, EINVAL, "CUPTI knows no chip '%.40s', only:%s", *chip, known);
 }
 
 static int print_set(const struct cupti *cupti, const char *chip, const struct named_set *set,
@@ -114,8 +116,10 @@ static bool print_if_matching(void *context, const char *name, CUpti_MetricType 
         return false;
     CUPTI_PARAMS(about, Profiler_Host_GetMetricProperties, .pHostObject = search->host.object,
                  .pMetricName = name);
-    bool described = !CUPTI_CALL(search->host.cupti, &ignored, ProfilerHostGetMetricProperties, &about);
-    printf("%s%s  %s\n", name, metric_usual_suffix(type), described && about.pDescription ? about.pDescription : "");
+    bool described =
+        !CUPTI_CALL(search->host.cupti, &ignored, ProfilerHostGetMetricProperties, &about);
+    printf("%s%s  %s\n", name, metric_usual_suffix(type),
+           described && about.pDescription ? about.pDescription : "");
     if (has_suffix || text_equal(name, search->text))
         print_suffixes(search, name, type);
     search->found++;
@@ -155,20 +159,23 @@ static int metrics(struct arguments *arguments) {
     else if (!code && named_set_find(text))
         code = print_set(&machine.cupti, chip, named_set_find(text), &error);
     else if (!code)
-        code = print_matches(&machine.cupti, chip, text, arguments->options[OPTION_SAMPLING], &error);
+        code =
+            print_matches(&machine.cupti, chip, text, arguments->options[OPTION_SAMPLING], &error);
     return code ? verb_fail(code, &error) : EXIT_DONE;
 }
 
 const struct verb verb_metrics = {
     .name = "metrics",
     .operands = "[PATTERN]",
-    .help = "list the metric sets, or search a chip's metrics\nIt needs no GPU. PATTERN is a regular "
-            "expression; a whole name also lists its suffixes.",
+    .help =
+        "list the metric sets, or search a chip's metrics\nIt needs no GPU. PATTERN is a regular "
+        "expression; a whole name also lists its suffixes.",
     .most_operands = 1,
     .run = metrics,
-    .options = {
-        [OPTION_CHIP] = {"chip", 0, "NAME", "such as GA100 or H100; this machine's by default"},
-        [OPTION_SAMPLING] = {"sampling", 0, NULL, "search those that can be sampled"},
-        [OPTION_CUPTI] = {"cupti", 0, "PATH", "the CUPTI library, or its directory"},
-    },
+    .options =
+        {
+            [OPTION_CHIP] = {"chip", 0, "NAME", "such as GA100 or H100; this machine's by default"},
+            [OPTION_SAMPLING] = {"sampling", 0, NULL, "search those that can be sampled"},
+            [OPTION_CUPTI] = {"cupti", 0, "PATH", "the CUPTI library, or its directory"},
+        },
 };

@@ -71,7 +71,8 @@ static int report_newest(const struct request *request, struct buffer *out, stru
 
 static int report(struct arguments *arguments) {
     struct request request = {
-        .path = arguments->operand_count ? arguments->operands[0] : setting_table[SETTING_OUTPUT].default_text,
+        .path = arguments->operand_count ? arguments->operands[0]
+                                         : setting_table[SETTING_OUTPUT].default_text,
         .output = arguments->options[OPTION_OUTPUT],
         .load.filters = &arguments->settings,
     };
@@ -82,7 +83,8 @@ static int report(struct arguments *arguments) {
     if (!code)
         selection_free(&checked);
     if (!code)
-        code = verb_choose_format(arguments->options[OPTION_FORMAT], request.output, &request.format, &error);
+        code = verb_choose_format(arguments->options[OPTION_FORMAT], request.output,
+                                  &request.format, &error);
     if (!code)
         code = parse_top(arguments->options[OPTION_TOP], &request.text, &error);
     if (!code)
@@ -96,15 +98,18 @@ static int report(struct arguments *arguments) {
 const struct verb verb_report = {
     .name = "report",
     .operands = "[PATH]",
-    .help = "show the figures of a run\nPATH is a run, finished or live, a directory of runs, or one "
-            "recording; gpuprof-out by\ndefault. A filter replaces the one that the run had; an "
-            "empty one lifts it.",
+    .help =
+        "show the figures of a run\nPATH is a run, finished or live, a directory of runs, or one "
+        "recording; gpuprof-out by\ndefault. A filter replaces the one that the run had; an "
+        "empty one lifts it.",
     .most_operands = 1,
     .settings = FILTER_SETTINGS,
     .run = report,
-    .options = {
-        [OPTION_FORMAT] = {"format", 'f', FORMAT_CHOICES, "text, or as the output file's suffix says"},
-        [OPTION_OUTPUT] = {"output", 'o', "FILE", "write here, not to standard output"},
-        [OPTION_TOP] = {"top", 0, "N", "rows in each table of text; 0 for all"},
-    },
+    .options =
+        {
+            [OPTION_FORMAT] = {"format", 'f', FORMAT_CHOICES,
+                               "text, or as the output file's suffix says"},
+            [OPTION_OUTPUT] = {"output", 'o', "FILE", "write here, not to standard output"},
+            [OPTION_TOP] = {"top", 0, "N", "rows in each table of text; 0 for all"},
+        },
 };

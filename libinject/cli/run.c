@@ -119,7 +119,8 @@ static int run(struct arguments *arguments) {
         if (file_is_directory(directory))
             print_table(directory);
         else if (!did_not_start)
-            log_message("nothing was recorded: %s used neither CUDA nor NVTX", arguments->operands[0]);
+            log_message("nothing was recorded: %s used neither CUDA nor NVTX",
+                        arguments->operands[0]);
     }
     return end_as(status);
 }

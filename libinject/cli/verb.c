@@ -14,7 +14,8 @@
 #define FLAG_BYTES 64
 
 static bool takes_setting(const struct verb *verb, int id) {
-    return verb->settings == ALL_SETTINGS || (verb->settings == FILTER_SETTINGS && setting_table[id].selects);
+    return verb->settings == ALL_SETTINGS ||
+           (verb->settings == FILTER_SETTINGS && setting_table[id].selects);
 }
 
 static void setting_flag(int id, char *flag) {
@@ -25,7 +26,8 @@ static void setting_flag(int id, char *flag) {
 
 static int find_option(const struct verb *verb, const char *flag) {
     for (int i = 0; i < VERB_MAX_OPTIONS && verb->options[i].name; i++)
-        if (flag[1] == '-' ? text_equal(flag + 2, verb->options[i].name) : flag[1] == verb->options[i].letter)
+        if (flag[1] == '-' ? text_equal(flag + 2, verb->options[i].name)
+                           : flag[1] == verb->options[i].letter)
             return i;
     return -1;
 }
@@ -37,7 +39,10 @@ static int find_setting(const struct verb *verb, const char *flag, bool *negated
              : text_equal(flag, "-q") ? SETTING_QUIET
              : flag[1] == '-'         ? setting_find(flag + (*negated ? 5 : 2), flag, &ignored)
                                       : -1;
-    return id >= 0 && takes_setting(verb, id) && (!*negated || setting_table[id].type == TYPE_SWITCH) ? id : -1;
+    return id >= 0 && takes_setting(verb, id) &&
+                   (!*negated || setting_table[id].type == TYPE_SWITCH)
+               ? id
+               : -1;
 }
 
 static int unknown_flag(const struct verb *verb, const char *flag, struct error *error) {
@@ -62,10 +67,12 @@ static int add_setting(struct settings *settings, int id, const char *value, con
                        struct error *error) {
     enum setting_type type = setting_table[id].type;
     struct buffer text = {0};
-    if (settings_has(settings, id) && (type == TYPE_FILTERS || type == TYPE_LIST || type == TYPE_TAGS))
+    if (settings_has(settings, id) &&
+        (type == TYPE_FILTERS || type == TYPE_LIST || type == TYPE_TAGS))
         buffer_printf(&text, "%s%c", settings_text(settings, id), type == TYPE_FILTERS ? ';' : ',');
     buffer_append_text(&text, value);
-    int code = text.failed ? error_out_of_memory(error) : settings_set(settings, id, buffer_text(&text), flag, error);
+    int code = text.failed ? error_out_of_memory(error)
+                           : settings_set(settings, id, buffer_text(&text), flag, error);
     buffer_free(&text);
     return code;
 }
@@ -83,7 +90,8 @@ static int take_flag(const struct verb *verb, char **words, int count, int *inde
     int id = option < 0 ? find_setting(verb, flag, &negated) : -1;
     if (option < 0 && id < 0)
         return unknown_flag(verb, flag, error);
-    bool is_switch = option >= 0 ? !verb->options[option].argument : setting_table[id].type == TYPE_SWITCH;
+    bool is_switch =
+        option >= 0 ? !verb->options[option].argument : setting_table[id].type == TYPE_SWITCH;
     if (value && is_switch && (option >= 0 || negated))
         return error_set(error, EINVAL, "%s takes no value", flag);
     if (!value && !is_switch && (*index + 1 == count || text_equal(words[*index + 1], "--")))
@@ -117,14 +125,15 @@ int verb_parse(const struct verb *verb, char **words, int count, struct argument
     words[arguments->operand_count] = NULL;
     if (arguments->operand_count < verb->least_operands ||
         (verb->most_operands >= 0 && arguments->operand_count > verb->most_operands))
-        return error_set(error, EINVAL, "usage: gpuprof %s [OPTIONS] %s", verb->name, verb->operands);
+        return error_set(error, EINVAL, "usage: gpuprof %s [OPTIONS] %s", verb->name,
+                         verb->operands);
     return 0;
 }
 
 static void print_option(char letter, const char *flag, const char *argument, const char *help,
                          const char *default_text) {
-    int width = printf("  %c%c%c %s %s", letter ? '-' : ' ', letter ? letter : ' ', letter ? ',' : ' ',
-                       flag, argument ? argument : "");
+    int width = printf("  %c%c%c %s %s", letter ? '-' : ' ', letter ? letter : ' ',
+                       letter ? ',' : ' ', flag, argument ? argument : "");
     printf("%s%*s%s", width > 28 ? "\n" : "", width > 28 ? 30 : 30 - width, "", help);
     printf(*default_text ? " [%s]\n" : "%s\n", default_text);
 }
@@ -141,8 +150,10 @@ void verb_print_help(const struct verb *verb) {
         const struct setting *setting = &setting_table[id];
         setting_flag(id, flag);
         if (takes_setting(verb, id))
-            print_option((char)(id == SETTING_OUTPUT ? 'o' : id == SETTING_QUIET ? 'q' : 0), flag,
-                         setting->argument, setting->help, setting->default_text);
+            print_option((char)(id == SETTING_OUTPUT  ? 'o'
+                                : id == SETTING_QUIET ? 'q'
+                                                      : 0),
+                         flag, setting->argument, setting->help, setting->default_text);
     }
     print_option('h', "--help", NULL, "show this", "");
     if (verb->settings != NO_SETTINGS)
@@ -151,7 +162,8 @@ void verb_print_help(const struct verb *verb) {
 
 int verb_fail(int code, const struct error *error) {
     log_message("%s", error->message);
-    return code == -ENOMEM || code == -ENOSPC || code == -EIO || code == -EBUSY ? EXIT_FAILED : EXIT_BAD_INPUT;
+    return code == -ENOMEM || code == -ENOSPC || code == -EIO || code == -EBUSY ? EXIT_FAILED
+                                                                                : EXIT_BAD_INPUT;
 }
 
 int verb_write_result(const char *path, const struct buffer *result, struct error *error) {
@@ -160,7 +172,8 @@ int verb_write_result(const char *path, const struct buffer *result, struct erro
     if (result->failed)
         return error_out_of_memory(error);
     if (!to_stdout && text_ends_with(path, ".gpuprof"))
-        return error_set(error, EINVAL, "%s is a recording's name; choose another for a report", path);
+        return error_set(error, EINVAL, "%s is a recording's name; choose another for a report",
+                         path);
     if (!to_stdout && (lstat(path, &status) || S_ISREG(status.st_mode)))
         return file_replace(path, result, error);
     /* A pipe, a device or a link that the user named is written to, not replaced. */
@@ -172,11 +185,14 @@ int verb_write_result(const char *path, const struct buffer *result, struct erro
     return code ? error_from_errno(error, "cannot write", to_stdout ? "standard output" : path) : 0;
 }
 
-int verb_choose_format(const char *name, const char *path, enum format *format, struct error *error) {
+int verb_choose_format(const char *name, const char *path, enum format *format,
+                       struct error *error) {
     const char *suffix = path ? strrchr(path, '.') : NULL;
     const char *text = name ? name : suffix ? suffix + 1 : "text";
     uint64_t index = FORMAT_MARKDOWN;
-    int code = text_equal_ignoring_case(text, "md") ? 0 : value_parse_choice(text, FORMAT_CHOICES, &index, error);
+    int code = text_equal_ignoring_case(text, "md")
+                   ? 0
+                   : value_parse_choice(text, FORMAT_CHOICES, &index, error);
     *format = code ? FORMAT_TEXT : (enum format)index;
     return code && name ? error_set(error, EINVAL, "--format: %s", error->message) : 0;
 }

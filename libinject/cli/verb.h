@@ -51,4 +51,5 @@ enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_MARKDOWN };
 #define FORMAT_CHOICES "text|json|csv|markdown"
 
 /* The format that was named, else the one that the output file's suffix suggests. */
-int verb_choose_format(const char *name, const char *path, enum format *format, struct error *error);
+int verb_choose_format(const char *name, const char *path, enum format *format,
+                       struct error *error);

@@ -25,8 +25,8 @@ static void read_if_newer(const char *root, const char *run_id, struct control_c
     char path[PATH_MAX];
     struct buffer text = {0};
     struct error ignored;
-    if (!file_path(path, &ignored, "%s/%s/" CONTROL_FILE, root, run_id) && access(path, R_OK) == 0 &&
-        !file_read(path, 64, &text, &ignored)) {
+    if (!file_path(path, &ignored, "%s/%s/" CONTROL_FILE, root, run_id) &&
+        access(path, R_OK) == 0 && !file_read(path, 64, &text, &ignored)) {
         const char *space = strchr(buffer_text(&text), ' ');
         uint64_t given_ns = space ? strtoull(space, NULL, 10) : 0;
         if (given_ns > command->given_ns)

@@ -37,8 +37,8 @@ static int attach(struct builder *builder, struct node *node, const struct node 
                               "more than the limit of %d values, counting what aliases repeat",
                               DOCUMENT_MAX_NODES);
     if (builder->depth + node->height > DOCUMENT_MAX_DEPTH)
-        return document_error(document, place, builder->error,
-                              "nested deeper than the limit of %d", DOCUMENT_MAX_DEPTH);
+        return document_error(document, place, builder->error, "nested deeper than the limit of %d",
+                              DOCUMENT_MAX_DEPTH);
     if (!builder->depth && document->root)
         return document_error(document, place, builder->error,
                               "a second document starts here; keep one in a file");

@@ -13,10 +13,8 @@ static const struct rank_source {
     const char *rank;
     const char *count;
 } rank_sources[] = {
-    {"RANK", "WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    {"RANK", "WORLD_SIZE"},     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
     {"PMIX_RANK", "PMIX_SIZE"},
 };
 

@@ -116,7 +116,8 @@ int settings_fill_from(struct settings *settings, const struct settings *from,
     int code = 0;
     for (int id = 0; id < SETTING_COUNT && !code; id++)
         if (!settings_has(settings, id) && settings_has(from, id))
-            code = settings_set(settings, id, from->values[id].text, from->values[id].origin, error);
+            code =
+                settings_set(settings, id, from->values[id].text, from->values[id].origin, error);
     return code;
 }
 

@@ -32,7 +32,13 @@ enum setting_id {
     SETTING_COUNT
 };
 
-enum counters_choice { COUNTERS_AUTO, COUNTERS_SAMPLE, COUNTERS_REPLAY, COUNTERS_ROTATE, COUNTERS_OFF };
+enum counters_choice {
+    COUNTERS_AUTO,
+    COUNTERS_SAMPLE,
+    COUNTERS_REPLAY,
+    COUNTERS_ROTATE,
+    COUNTERS_OFF
+};
 enum trace_choice { TRACE_SUMMARY, TRACE_GPU, TRACE_API };
 enum capture_choice { CAPTURE_ALL, CAPTURE_CUDA_PROFILER, CAPTURE_MANUAL };
 

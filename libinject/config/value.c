@@ -48,8 +48,9 @@ int value_parse_count(const char *text, uint64_t *value, struct error *error) {
 
 int value_parse_duration(const char *text, uint64_t *value_ns, struct error *error) {
     static const struct unit units[] = {
-        {"", 1e9},  {"ns", 1},    {"us", 1e3},      {"\u00b5s", 1e3}, {"\u03bcs", 1e3}, {"ms", 1e6},
-        {"s", 1e9}, {"sec", 1e9}, {"seconds", 1e9}, {"m", 60e9},      {"min", 60e9},    {"h", 3600e9},
+        {"", 1e9},        {"ns", 1},   {"us", 1e3},   {"\u00b5s", 1e3},
+        {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9},    {"sec", 1e9},
+        {"seconds", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9},
     };
     double number;
     if (!parse_with_unit(text, units, ARRAY_SIZE(units), &number))

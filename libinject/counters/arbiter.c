@@ -74,7 +74,8 @@ static bool communication_in_flight(struct arbiter *arbiter) {
     const struct driver *driver = &arbiter->collector->capture->driver;
     pthread_mutex_lock(&arbiter->mutex);
     while (arbiter->communication_stream_count &&
-           driver->stream_query(arbiter->communication_streams[arbiter->communication_stream_count - 1]) !=
+           driver->stream_query(
+               arbiter->communication_streams[arbiter->communication_stream_count - 1]) !=
                CUDA_ERROR_NOT_READY)
         arbiter->communication_stream_count--;
     bool in_flight = arbiter->communication_stream_count;
@@ -85,10 +86,13 @@ static bool communication_in_flight(struct arbiter *arbiter) {
 const char *arbiter_obstacle(struct arbiter *arbiter) {
     bool capturing = arbiter->collector->capture->stream_captures > 0;
     const char *obstacle = capturing ? "a stream was being captured into a graph"
-                           : communication_in_flight(arbiter) ? "a communication kernel was in flight"
-                                                              : NULL;
-    if (obstacle && collector_first(arbiter->collector, capturing ? NOTICE_CAPTURE : NOTICE_COMMUNICATION))
-        capture_warn("some launches were not measured, because %s; set counters to sample", obstacle);
+                           : communication_in_flight(arbiter)
+                               ? "a communication kernel was in flight"
+                               : NULL;
+    if (obstacle &&
+        collector_first(arbiter->collector, capturing ? NOTICE_CAPTURE : NOTICE_COMMUNICATION))
+        capture_warn("some launches were not measured, because %s; set counters to sample",
+                     obstacle);
     return obstacle;
 }
 
@@ -100,9 +104,10 @@ int arbiter_make_plan(struct arbiter *arbiter, int device, struct range_plan *pl
         return 0;
     int code = collector_chip(collector, device, &chip, error);
     if (!code)
-        code = metric_plan_for_ranges(&plan->metrics, &collector->capture->cupti, chip,
-                                      requested ? requested : settings_text(collector->settings, SETTING_METRICS),
-                                      requested, error);
+        code = metric_plan_for_ranges(
+            &plan->metrics, &collector->capture->cupti, chip,
+            requested ? requested : settings_text(collector->settings, SETTING_METRICS), requested,
+            error);
     if (code) {
         metric_plan_free(&plan->metrics);
         return code;

@@ -2,12 +2,14 @@
 
 #include <string.h>
 
-int collector_chip(struct collector *collector, int device, const char **chip, struct error *error) {
+int collector_chip(struct collector *collector, int device, const char **chip,
+                   struct error *error) {
     const struct cupti *cupti = &collector->capture->cupti;
     CUPTI_PARAMS(initialize, Profiler_Initialize);
     CUPTI_PARAMS(name, Device_GetChipName, .deviceIndex = (size_t)device);
     pthread_mutex_lock(&collector->mutex);
-    int code = collector->initialized ? 0 : CUPTI_CALL(cupti, error, ProfilerInitialize, &initialize);
+    int code =
+        collector->initialized ? 0 : CUPTI_CALL(cupti, error, ProfilerInitialize, &initialize);
     collector->initialized = !code;
     pthread_mutex_unlock(&collector->mutex);
     collector->renew_exit_hook();

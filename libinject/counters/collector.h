@@ -43,7 +43,8 @@ uint32_t collector_publish_set(struct collector *collector, const struct metric_
 void collector_warn_about_plan(struct collector *collector, const struct metric_plan *plan);
 
 /* Closes a measured launch. `values` is NULL if it has none. */
-void collector_publish_counters(uint32_t correlation, uint32_t set, const double *values, size_t count);
+void collector_publish_counters(uint32_t correlation, uint32_t set, const double *values,
+                                size_t count);
 
 /* True the first time that it is asked about a notice. */
 static inline bool collector_first(struct collector *collector, enum collector_notice notice) {

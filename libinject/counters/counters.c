@@ -54,7 +54,8 @@ static void sample(struct counters *counters, const struct launch_site *site) {
         sampler_before_launch(sampler, site);
 }
 
-static bool try_replay(struct counters *counters, struct launch_site *site, struct replay_order *order) {
+static bool try_replay(struct counters *counters, struct launch_site *site,
+                       struct replay_order *order) {
     if (!arbiter_close_gate(&counters->arbiter))
         return false;
     /* Another thread may have changed either while this one waited. */
@@ -89,7 +90,8 @@ static bool try_rotate(struct counters *counters, struct launch_site *site, stru
 static bool choose_method(struct counters *counters, struct launch_site *site) {
     pthread_mutex_lock(&counters->tracker.mutex);
     struct place place = tracker_place(&counters->tracker, site);
-    bool rotates = counters->method == METHOD_ROTATE && rotate_wants(&counters->rotate, site, &place);
+    bool rotates =
+        counters->method == METHOD_ROTATE && rotate_wants(&counters->rotate, site, &place);
     if (rotates && place.scope)
         place.scope->references++;
     pthread_mutex_unlock(&counters->tracker.mutex);
@@ -125,20 +127,23 @@ static void before_launch(void *context, struct launch_site *site) {
             return;
     } else if (site->kind <= CALL_GRAPH && counters->method == METHOD_SAMPLE) {
         sample(counters, site);
-    } else if (site->kind <= CALL_GRAPH && uses_range_profiler(counters) && choose_method(counters, site)) {
+    } else if (site->kind <= CALL_GRAPH && uses_range_profiler(counters) &&
+               choose_method(counters, site)) {
         return;
     }
     if (is_kernel && site->kernel->is_communication)
         arbiter_note_communication(&counters->arbiter, site->stream);
     /* Replay restores memory between passes, so copies and allocations must wait for it too. */
-    if ((order || uses_range_profiler(counters)) && pthread_rwlock_rdlock(&counters->arbiter.gate) == 0)
+    if ((order || uses_range_profiler(counters)) &&
+        pthread_rwlock_rdlock(&counters->arbiter.gate) == 0)
         site->state = HOLD_SHARED;
 }
 
 static void after_launch(void *context, struct launch_site *site, bool succeeded) {
     struct counters *counters = context;
     if (site->state == HOLD_REPLAY || site->state == HOLD_ORDER) {
-        replay_end(&counters->replay, site, site->state == HOLD_ORDER ? counters->order : NULL, succeeded);
+        replay_end(&counters->replay, site, site->state == HOLD_ORDER ? counters->order : NULL,
+                   succeeded);
     } else if (site->state == HOLD_ROTATE) {
         pthread_mutex_lock(&counters->tracker.mutex);
         rotate_after_launch(&counters->rotate, succeeded);
@@ -248,7 +253,8 @@ uint64_t counters_samples_from_ns(struct counters *counters) {
 void counters_tick(struct counters *counters, struct timeline *timeline, bool work_pending) {
     for (int device = 0; device < ARBITER_MAX_DEVICES; device++) {
         struct sampler *sampler = counters->arbiter.gpus[device].sampler;
-        struct timeline_device *seen = sampler && timeline ? map_find(&timeline->devices, (uint64_t)device) : NULL;
+        struct timeline_device *seen =
+            sampler && timeline ? map_find(&timeline->devices, (uint64_t)device) : NULL;
         if (sampler)
             sampler_learn(sampler, seen ? &seen->need : &(struct sampling_need){0}, work_pending);
         if (seen)

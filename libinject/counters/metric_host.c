@@ -26,7 +26,8 @@ void metric_host_each(const struct metric_host *host,
                       bool (*visit)(void *, const char *, CUpti_MetricType), void *context) {
     struct error ignored;
     for (CUpti_MetricType type = 0; type < CUPTI_METRIC_TYPE__COUNT; type++) {
-        CUPTI_PARAMS(list, Profiler_Host_GetBaseMetrics, .pHostObject = host->object, .metricType = type);
+        CUPTI_PARAMS(list, Profiler_Host_GetBaseMetrics, .pHostObject = host->object,
+                     .metricType = type);
         if (CUPTI_CALL(host->cupti, &ignored, ProfilerHostGetBaseMetrics, &list))
             continue;
         for (size_t i = 0; i < list.numMetrics; i++)

@@ -22,7 +22,8 @@ void metric_host_each(const struct metric_host *host,
 /* The suffix that a bare name of this type gets. */
 const char *metric_usual_suffix(CUpti_MetricType type);
 
-/* Writes the full name, adding the usual suffix to a bare one. Fails with the nearest known name. */
+/* Writes the full name, adding the usual suffix to a bare one. Fails with the nearest known name.
+ */
 int metric_host_resolve(const struct metric_host *host, const char *name, struct buffer *full,
                         struct error *error);
 

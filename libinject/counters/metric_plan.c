@@ -53,7 +53,8 @@ static int plan_append(struct planner *planner, const char *name, enum metric_ro
                      name);
 }
 
-static int plan_add(struct planner *planner, const char *name, enum metric_role role, bool requested) {
+static int plan_add(struct planner *planner, const char *name, enum metric_role role,
+                    bool requested) {
     struct buffer full = {0};
     int code = metric_host_resolve(&planner->catalogue, name, &full, planner->error);
     if (!code && role == ROLE_NONE && !planner->for_sampling)
@@ -140,8 +141,8 @@ static const struct wish {
 
 /* Tightens the lower bound on SM throughput. */
 static const char *const sm_pipes[] = {
-    "sm__inst_executed_pipe_alu_realtime",  "sm__inst_executed_pipe_xu_realtime",
-    "sm__pipe_fma_cycles_active_realtime",  "sm__inst_executed_pipe_fma_realtime",
+    "sm__inst_executed_pipe_alu_realtime", "sm__inst_executed_pipe_xu_realtime",
+    "sm__pipe_fma_cycles_active_realtime", "sm__inst_executed_pipe_fma_realtime",
     "sm__pipe_fp64_cycles_active",
 };
 
@@ -203,7 +204,8 @@ static void plan_add_wishes(struct planner *planner) {
     planner->plan->lower_bound_roles = 0;
     for (size_t i = 0; i < ARRAY_SIZE(wishes); i++) {
         plan_add_wish(planner, &wishes[i]);
-        bool bounds_sm = wishes[i].role == ROLE_TENSOR && planner->plan->lower_bound_roles >> ROLE_SM & 1;
+        bool bounds_sm =
+            wishes[i].role == ROLE_TENSOR && planner->plan->lower_bound_roles >> ROLE_SM & 1;
         for (size_t pipe = 0; bounds_sm && pipe < ARRAY_SIZE(sm_pipes); pipe++)
             plan_add_part(planner, sm_pipes[pipe], ROLE_SM);
     }
@@ -226,8 +228,9 @@ int metric_plan_for_sampling(struct metric_plan *plan, const struct cupti *cupti
     if (!fits)
         plan_add_wishes(&planner);
     if (!plan->count || plan->entries->role != ROLE_SM)
-        code = error_set(error, ENOTSUP,
-                         "%s cannot sample SM throughput; select ranges to replay them instead", chip);
+        code =
+            error_set(error, ENOTSUP,
+                      "%s cannot sample SM throughput; select ranges to replay them instead", chip);
     if (!code)
         plan_add_requested(&planner, requested);
     return planner_finish(&planner, code);

@@ -49,7 +49,8 @@ const char *metric_current_name(const char *name) {
         {"dram_utilization", "dram__throughput" PCT_OF_PEAK},
         {"dram_read_bytes", "dram__bytes_read.sum"},
         {"dram_write_bytes", "dram__bytes_write.sum"},
-        {"flop_sp_efficiency", "smsp__sass_thread_inst_executed_ops_fadd_fmul_ffma_pred_on" PCT_OF_PEAK},
+        {"flop_sp_efficiency",
+         "smsp__sass_thread_inst_executed_ops_fadd_fmul_ffma_pred_on" PCT_OF_PEAK},
         {"flop_count_sp_add", OPERATIONS("fadd")},
     };
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -60,10 +61,14 @@ const char *metric_current_name(const char *name) {
 
 enum metric_role metric_role_of(const char *name) {
     static const char *const names[ROLE_COUNT] = {
-        [ROLE_SM] = SM,         [ROLE_MEMORY] = MEMORY,
-        [ROLE_DRAM] = DRAM,     [ROLE_L2] = L2,
-        [ROLE_L1] = L1,         [ROLE_TENSOR] = TENSOR,
-        [ROLE_DURATION] = DURATION, [ROLE_DRAM_BYTES_PER_SECOND] = DRAM_RATE,
+        [ROLE_SM] = SM,
+        [ROLE_MEMORY] = MEMORY,
+        [ROLE_DRAM] = DRAM,
+        [ROLE_L2] = L2,
+        [ROLE_L1] = L1,
+        [ROLE_TENSOR] = TENSOR,
+        [ROLE_DURATION] = DURATION,
+        [ROLE_DRAM_BYTES_PER_SECOND] = DRAM_RATE,
     };
     for (int role = 0; role < ROLE_COUNT; role++)
         if (names[role] && text_equal(name, names[role]))

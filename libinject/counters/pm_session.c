@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* A sample takes about 4 kB here, so this holds twelve bursts: room for a late stop. */
-#define HARDWARE_BUFFER_BYTES (16U << 20)
+/* A sample takes about 4 kB here, so this holds ten bursts: room for a late stop. */
+#define HARDWARE_BUFFER_BYTES (10U << 20)
 #define MAX_WORD_RUNS 100000
 
 struct word_run {
@@ -66,7 +66,8 @@ static int image_create(struct pm_session *session, struct error *error) {
     CUPTI_PARAMS(size, PmSampling_GetCounterDataSize, .pPmSamplingObject = session->object,
                  .pMetricNames = session->plan.names, .numMetrics = session->plan.count,
                  .maxSamples = BURST_SAMPLES);
-    int code = CUPTI_CALL(&session->collector->capture->cupti, error, PmSamplingGetCounterDataSize, &size);
+    int code =
+        CUPTI_CALL(&session->collector->capture->cupti, error, PmSamplingGetCounterDataSize, &size);
     if (code)
         return code;
     session->image_bytes = size.counterDataSize;
@@ -85,13 +86,16 @@ static int configure(struct pm_session *session, uint64_t interval_ns, struct er
     struct device_description device;
     driver_describe_device(&capture->driver, session->device, &device);
     /* Turing and GA100 have no timer, and count cycles of a clock that runs near the SMs'. */
-    bool by_cycles = device.attributes[DEVICE_COMPUTE_MAJOR] * 10 + device.attributes[DEVICE_COMPUTE_MINOR] <= 80;
+    bool by_cycles =
+        device.attributes[DEVICE_COMPUTE_MAJOR] * 10 + device.attributes[DEVICE_COMPUTE_MINOR] <=
+        80;
     CUPTI_PARAMS(config, PmSampling_SetConfig, .pPmSamplingObject = session->object,
                  .configSize = session->plan.config.size,
                  .pConfig = (const uint8_t *)session->plan.config.data,
                  .hardwareBufferSize = HARDWARE_BUFFER_BYTES,
-                 .samplingInterval = by_cycles ? interval_ns * device.attributes[DEVICE_SM_CLOCK_KHZ] / 1000000
-                                               : interval_ns,
+                 .samplingInterval =
+                     by_cycles ? interval_ns * device.attributes[DEVICE_SM_CLOCK_KHZ] / 1000000
+                               : interval_ns,
                  .triggerMode = by_cycles ? CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
                                           : CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL);
     session->interval_ns = interval_ns;
@@ -146,12 +150,14 @@ int pm_session_decode(struct pm_session *session, struct error *error) {
         return error_set(error, EOVERFLOW, "the GPU's sample buffer overflowed");
     if (code || (code = CUPTI_CALL(cupti, error, PmSamplingGetCounterDataInfo, &info)))
         return code;
-    session->has_backlog = decode.decodeStopReason == CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
+    session->has_backlog =
+        decode.decodeStopReason == CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
     session->sample_count = discarding ? 0 : MIN(info.numCompletedSamples, BURST_SAMPLES);
     return 0;
 }
 
-int pm_session_publish(struct pm_session *session, size_t index, bool *active, struct error *error) {
+int pm_session_publish(struct pm_session *session, size_t index, bool *active,
+                       struct error *error) {
     double values[METRIC_SET_MAX];
     CUPTI_PARAMS(times, PmSampling_CounterData_GetSampleInfo, .pPmSamplingObject = session->object,
                  .pCounterDataImage = session->image, .counterDataImageSize = session->image_bytes,
@@ -159,7 +165,8 @@ int pm_session_publish(struct pm_session *session, size_t index, bool *active, s
     int code = CUPTI_CALL(&session->collector->capture->cupti, error,
                           PmSamplingCounterDataGetSampleInfo, &times);
     if (code || times.endTimestamp <= times.startTimestamp ||
-        (code = metric_plan_evaluate(&session->plan, session->image, session->image_bytes, index, values, error)))
+        (code = metric_plan_evaluate(&session->plan, session->image, session->image_bytes, index,
+                                     values, error)))
         return code;
     struct values_entry entry = {.start_ns = times.startTimestamp,
                                  .end_ns = times.endTimestamp,

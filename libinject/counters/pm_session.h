@@ -4,7 +4,7 @@
 
 #include "counters/collector.h"
 
-#define BURST_SAMPLES 320
+#define BURST_SAMPLES 256
 
 struct pm_session {
     struct collector *collector;

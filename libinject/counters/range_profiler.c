@@ -43,8 +43,8 @@ int range_profiler_open(struct range_profiler *profiler, struct capture *capture
     int code = CUPTI_CALL(&capture->cupti, error, RangeProfilerEnable, &enable);
     if (code)
         return code;
-    *profiler = (struct range_profiler){capture, enable.pRangeProfilerObject, context, plan,
-                                        user_replay, capacity};
+    *profiler = (struct range_profiler){
+        capture, enable.pRangeProfilerObject, context, plan, user_replay, capacity};
     CUPTI_PARAMS(size, RangeProfiler_GetCounterDataSize, .pRangeProfilerObject = profiler->object,
                  .pMetricNames = plan->names, .numMetrics = plan->count, .maxNumOfRanges = capacity,
                  .maxNumRangeTreeNodes = (uint32_t)capacity);
@@ -62,15 +62,17 @@ int range_profiler_begin_pass(struct range_profiler *profiler, struct error *err
     CUPTI_PARAMS(clear, RangeProfiler_CounterDataImage_Initialize,
                  .pRangeProfilerObject = profiler->object, .counterDataSize = profiler->image_bytes,
                  .pCounterData = profiler->image);
-    int code = profiler->midway ? 0 : CUPTI_CALL(cupti, error, RangeProfilerCounterDataImageInitialize, &clear);
+    int code = profiler->midway
+                   ? 0
+                   : CUPTI_CALL(cupti, error, RangeProfilerCounterDataImageInitialize, &clear);
     CUPTI_PARAMS(config, RangeProfiler_SetConfig, .pRangeProfilerObject = profiler->object,
                  .configSize = profiler->plan->config.size,
                  .pConfig = (const uint8_t *)profiler->plan->config.data,
-                 .counterDataImageSize = profiler->image_bytes, .pCounterDataImage = profiler->image,
-                 .range = CUPTI_AutoRange,
+                 .counterDataImageSize = profiler->image_bytes,
+                 .pCounterDataImage = profiler->image, .range = CUPTI_AutoRange,
                  .replayMode = profiler->user_replay ? CUPTI_UserReplay : CUPTI_KernelReplay,
-                 .maxRangesPerPass = profiler->capacity, .numNestingLevels = 1, .minNestingLevel = 1,
-                 .passIndex = profiler->midway ? profiler->pass : 0,
+                 .maxRangesPerPass = profiler->capacity, .numNestingLevels = 1,
+                 .minNestingLevel = 1, .passIndex = profiler->midway ? profiler->pass : 0,
                  .targetNestingLevel = profiler->midway ? (uint16_t)profiler->nesting_level : 1);
     CUPTI_PARAMS(start, RangeProfiler_Start, .pRangeProfilerObject = profiler->object);
     if (!code && !(code = CUPTI_CALL(cupti, error, RangeProfilerSetConfig, &config)))
@@ -79,7 +81,8 @@ int range_profiler_begin_pass(struct range_profiler *profiler, struct error *err
     return code;
 }
 
-int range_profiler_end_pass(struct range_profiler *profiler, size_t kernel_count, struct error *error) {
+int range_profiler_end_pass(struct range_profiler *profiler, size_t kernel_count,
+                            struct error *error) {
     const struct cupti *cupti = &profiler->capture->cupti;
     CUPTI_PARAMS(stop, RangeProfiler_Stop, .pRangeProfilerObject = profiler->object);
     CUPTI_PARAMS(decode, RangeProfiler_DecodeData, .pRangeProfilerObject = profiler->object);
@@ -94,10 +97,12 @@ int range_profiler_end_pass(struct range_profiler *profiler, size_t kernel_count
     if (!code)
         code = CUPTI_CALL(cupti, error, RangeProfilerDecodeData, &decode);
     context_leave(profiler, entered);
-    if (code || profiler->midway || (code = CUPTI_CALL(cupti, error, RangeProfilerGetCounterDataInfo, &info)))
+    if (code || profiler->midway ||
+        (code = CUPTI_CALL(cupti, error, RangeProfilerGetCounterDataInfo, &info)))
         return code;
     if (decode.numOfRangeDropped || info.numTotalRanges != kernel_count)
-        return error_set(error, EILSEQ, "the range profiler saw %zu kernels where %zu were launched",
+        return error_set(error, EILSEQ,
+                         "the range profiler saw %zu kernels where %zu were launched",
                          info.numTotalRanges + decode.numOfRangeDropped, kernel_count);
     return 0;
 }

@@ -29,7 +29,8 @@ int range_profiler_begin_pass(struct range_profiler *profiler, struct error *err
 
 /* If that was the last pass, `midway` is false and the kernels can be evaluated. Fails with -EILSEQ
  * if it did not see exactly `kernel_count` kernels. */
-int range_profiler_end_pass(struct range_profiler *profiler, size_t kernel_count, struct error *error);
+int range_profiler_end_pass(struct range_profiler *profiler, size_t kernel_count,
+                            struct error *error);
 
 int range_profiler_evaluate(struct range_profiler *profiler, size_t kernel, double *values,
                             struct error *error);

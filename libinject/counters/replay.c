@@ -73,13 +73,15 @@ static void fail(struct replay *replay, int device, struct replay_order *order, 
         order->failure = *error;
 }
 
-static int plan_for(struct replay *replay, int device, struct replay_order *order, struct error *error) {
+static int plan_for(struct replay *replay, int device, struct replay_order *order,
+                    struct error *error) {
     if (!order)
         return arbiter_usual_plan(replay->arbiter, device, METHOD_REPLAY, &replay->plan, error);
     if (!order->plans[device] && !(order->plans[device] = calloc(1, sizeof(struct range_plan))))
         return error_out_of_memory(error);
     replay->plan = order->plans[device];
-    int code = arbiter_make_plan(replay->arbiter, device, replay->plan, METHOD_REPLAY, order->metrics, error);
+    int code = arbiter_make_plan(replay->arbiter, device, replay->plan, METHOD_REPLAY,
+                                 order->metrics, error);
     const struct buffer *notices = &replay->plan->metrics.notices;
     if (!code && notices->size)
         code = error_set(error, ENOENT, "%.*s", (int)strcspn(notices->data, "\n"), notices->data);
@@ -117,7 +119,8 @@ bool replay_begin(struct replay *replay, struct launch_site *site, struct replay
 
 static void account(struct replay *replay) {
     uint64_t spent_ns = replay->spent_ns += clock_now_ns() - replay->began_ns;
-    replay->count++;
+    if (!replay->count++)
+        journals_wake(&replay->arbiter->collector->capture->journals); /* to its faster rounds */
     if (!replay_has_budget(replay) && collector_first(replay->arbiter->collector, NOTICE_BUDGET)) {
         capture_warn("replay spent its budget of %.3g s on %lu launches, so the rest are sampled; "
                      "raise replay_budget, or set counters to rotate for a loop",
@@ -125,7 +128,8 @@ static void account(struct replay *replay) {
     } else if (spent_ns - replay->reported_ns >= PROGRESS_EVERY_NS) {
         char budget[48] = "";
         if (replay->budget_ns != UINT64_MAX)
-            text_format(budget, sizeof budget, " of at most %.3g s", (double)replay->budget_ns / 1e9);
+            text_format(budget, sizeof budget, " of at most %.3g s",
+                        (double)replay->budget_ns / 1e9);
         log_message("replaying kernels for their counters: %lu so far, in %.1f s%s", replay->count,
                     (double)spent_ns / 1e9, budget);
         replay->reported_ns = spent_ns;
@@ -151,7 +155,8 @@ void replay_end(struct replay *replay, const struct launch_site *site, struct re
     if (!replay->count)
         arbiter->collector->renew_exit_hook();
     if (!order && launched) {
-        remember(replay, site->watch_key, code ? 0 : values[0]); /* a plan starts with the duration */
+        remember(replay, site->watch_key,
+                 code ? 0 : values[0]); /* a plan starts with the duration */
         account(replay);
     }
     arbiter->measuring_since_ns = 0;

@@ -14,7 +14,7 @@ struct replay_order {
 
 struct replay {
     struct arbiter *arbiter;
-    uint64_t budget_ns; /* UINT64_MAX for no limit */
+    uint64_t budget_ns;    /* UINT64_MAX for no limit */
     pthread_mutex_t mutex; /* guards `known` */
     struct map known;      /* by the launch's key */
     _Atomic uint64_t spent_ns;
@@ -31,7 +31,8 @@ static inline bool replay_has_budget(const struct replay *replay) {
     return replay->spent_ns < replay->budget_ns;
 }
 
-/* Whether the launch is new, or last ran for a time that none of its measurements fit. Any thread. */
+/* Whether the launch is new, or last ran for a time that none of its measurements fit. Any thread.
+ */
 bool replay_wants(struct replay *replay, uint64_t key);
 void replay_note_duration(struct replay *replay, uint64_t key, uint64_t duration_ns);
 

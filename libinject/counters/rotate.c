@@ -12,7 +12,7 @@ struct rotated_path {
     uint32_t name;
     uint32_t mismatches;
     uint64_t instances;
-    uint64_t serial; /* of the latest */
+    uint64_t serial;       /* of the latest */
     uint64_t launch_count; /* the most in one instance */
     bool has_previous;     /* an earlier instance launched something */
     bool reported;
@@ -64,7 +64,8 @@ static struct instance *candidate_in(struct rotate *rotate, const struct scope *
     return chosen;
 }
 
-static struct instance *serving_instance(const struct rotation *rotation, const struct scope *scope) {
+static struct instance *serving_instance(const struct rotation *rotation,
+                                         const struct scope *scope) {
     for (size_t i = 0; rotation->active && i < scope->count; i++)
         if (scope->instances[i]->path_hash == rotation->path_hash)
             return scope->instances[i];
@@ -87,7 +88,8 @@ static struct instance *pass_starter(struct rotate *rotate, const struct launch_
         tracked->path_hash = blamed;
     struct instance *serving = serving_instance(rotation, place->scope);
     if (serving)
-        return serving->serial != rotation->serial && serving->launch_count == rotation->first_position
+        return serving->serial != rotation->serial &&
+                       serving->launch_count == rotation->first_position
                    ? serving
                    : NULL;
     if (!tracked || tracked->measured || !candidate)
@@ -95,7 +97,8 @@ static struct instance *pass_starter(struct rotate *rotate, const struct launch_
     return !rotation->active || rotation->passed_over >= MAX_PASSED_OVER ? candidate : NULL;
 }
 
-bool rotate_wants(struct rotate *rotate, const struct launch_site *site, const struct place *place) {
+bool rotate_wants(struct rotate *rotate, const struct launch_site *site,
+                  const struct place *place) {
     struct rotation *rotation = &rotate->rotation;
     if (!place->scope)
         return rotation->in_pass;
@@ -150,7 +153,8 @@ void rotate_end_pass(struct rotate *rotate) {
     struct range_profiler *profiler = &arbiter->gpus[rotation->device].range_profiler;
     if (!rotation->in_pass)
         return;
-    if (!rotation->launched || (rotation->passes_done && rotation->launched != rotation->expected)) {
+    if (!rotation->launched ||
+        (rotation->passes_done && rotation->launched != rotation->expected)) {
         mismatch(rotate);
         return;
     }
@@ -226,7 +230,8 @@ static void pass_begin(struct rotate *rotate, const struct launch_site *site,
     arbiter->measuring_since_ns = 0;
 }
 
-void rotate_before_launch(struct rotate *rotate, struct launch_site *site, const struct place *place) {
+void rotate_before_launch(struct rotate *rotate, struct launch_site *site,
+                          const struct place *place) {
     struct rotation *rotation = &rotate->rotation;
     if (rotation->in_pass && site->context != rotation->context)
         return;
@@ -234,7 +239,8 @@ void rotate_before_launch(struct rotate *rotate, struct launch_site *site, const
         rotate_end_pass(rotate); /* a pass would run these one at a time, or not see them */
         return;
     }
-    struct instance *starter = rotation->in_pass || !place->scope ? NULL : pass_starter(rotate, site, place);
+    struct instance *starter =
+        rotation->in_pass || !place->scope ? NULL : pass_starter(rotate, site, place);
     if (starter)
         pass_begin(rotate, site, starter);
     if (!rotation->in_pass)
@@ -255,7 +261,8 @@ void rotate_after_launch(struct rotate *rotate, bool launched) {
     rotation->launched += launched;
     if (!launched)
         mismatch(rotate);
-    else if (rotation->launched == (rotation->passes_done ? rotation->expected : rotation->capacity))
+    else if (rotation->launched ==
+             (rotation->passes_done ? rotation->expected : rotation->capacity))
         rotate_end_pass(rotate);
 }
 

@@ -27,8 +27,8 @@ struct rotation {
     uint64_t passed_over; /* instances of other ranges since then */
     bool in_pass;
     struct instance *instance; /* during a pass, with a reference */
-    size_t launched; /* in this pass */
-    size_t expected; /* as in the first */
+    size_t launched;           /* in this pass */
+    size_t expected;           /* as in the first */
     struct rotated_launch launches[ROTATE_MAX_KERNELS];
 };
 
@@ -47,7 +47,8 @@ void rotate_init(struct rotate *rotate, struct arbiter *arbiter, struct tracker 
 bool rotate_wants(struct rotate *rotate, const struct launch_site *site, const struct place *place);
 
 /* Around such a launch, with the gate closed. The first sets site->measured, or not. */
-void rotate_before_launch(struct rotate *rotate, struct launch_site *site, const struct place *place);
+void rotate_before_launch(struct rotate *rotate, struct launch_site *site,
+                          const struct place *place);
 void rotate_after_launch(struct rotate *rotate, bool launched);
 
 /* Whether the instance that serves as a pass has closed. */

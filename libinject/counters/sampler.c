@@ -116,7 +116,7 @@ static step choose(struct bursts *bursts, uint64_t now_ns, uint64_t *wake_ns) {
     struct sampler *sampler = bursts->sampler;
     bool leaving = sampler->stopping || !sampler->wanted;
     if (bursts->stop_at_ns && (now_ns >= bursts->stop_at_ns || !sampler->wanted ||
- (sampler->stopping && bursts->stop_at_ns - now_ns > EXIT_WAIT_NS)))
+                               (sampler->stopping && bursts->stop_at_ns - now_ns > EXIT_WAIT_NS)))
         return burst_stop;
     if (is_evaluating(bursts)) {
         bool can_start = !bursts->running_since_ns && !bursts->session->has_backlog && !leaving &&
@@ -157,7 +157,8 @@ static void run_step(struct bursts *bursts, step next) {
         return;
     uint64_t now_ns = clock_now_ns();
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    schedule_spent(&sampler->schedule, next == counters_acquire ? 0 : cpu_ns - bursts->cpu_ns, now_ns);
+    schedule_spent(&sampler->schedule, next == counters_acquire ? 0 : cpu_ns - bursts->cpu_ns,
+                   now_ns);
     bursts->cpu_ns = cpu_ns;
     if (next == burst_start && !code) {
         sampler->requested = false;
@@ -172,7 +173,8 @@ static void sampler_main(void *argument) {
     struct sampler *sampler = argument;
     struct bursts bursts = {.sampler = sampler, .session = &sampler->session};
     capture_quiet_begin();
-    int code = pm_session_prepare(bursts.session, sampler->collector, sampler->device, &bursts.error);
+    int code =
+        pm_session_prepare(bursts.session, sampler->collector, sampler->device, &bursts.error);
     if (code)
         collector_fail(sampler->collector, sampler->device, &bursts.error);
     bursts.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -183,7 +185,7 @@ static void sampler_main(void *argument) {
         step next = choose(&bursts, clock_now_ns(), &wake_ns);
         if (next)
             run_step(&bursts, next);
-        else if (sampler->stopping)
+        else if (sampler->stopping && !bursts.stop_at_ns)
             break;
         else
             monitor_wait_until(&sampler->monitor, wake_ns);
@@ -262,7 +264,8 @@ static void await_burst(struct sampler *sampler) {
                 break;
         }
         if (sampler->has_served)
-            sampler->wait_allowance_ns = subtract_or_zero(sampler->wait_allowance_ns, clock_now_ns() - began_ns);
+            sampler->wait_allowance_ns =
+                subtract_or_zero(sampler->wait_allowance_ns, clock_now_ns() - began_ns);
     }
     sampler->has_served = true;
     monitor_unlock(&sampler->monitor);

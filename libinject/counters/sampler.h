@@ -17,7 +17,8 @@ struct sampler {
     bool requested;  /* something new is about to run */
     bool has_served; /* a launch has waited for the set-up */
     bool work_pending;
-    uint64_t retry_ns; /* not before this, since the counters were busy; UINT64_MAX after a failure */
+    uint64_t
+        retry_ns; /* not before this, since the counters were busy; UINT64_MAX after a failure */
     uint64_t covers_until_ns; /* a launch before this falls within the burst */
     uint64_t wait_allowance_ns;
     uint64_t allowance_at_ns;

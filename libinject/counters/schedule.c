@@ -2,7 +2,8 @@
 
 /* A burst costs far more CPU to decode than it lasts. Sampling may spend this much at once, which
  * settles a training step, and earns a sixth of a core after that. */
-#define MAX_CREDIT_NS ((int64_t)(1500 * MILLISECOND_NS))
+#define MAX_CREDIT_NS ((int64_t)(1800 * MILLISECOND_NS))
+#define RESERVE_NS ((int64_t)(500 * MILLISECOND_NS)) /* of that, for what is new */
 #define WALL_PER_CREDIT 6
 #define SHORTEST_PAUSE_NS (200 * MILLISECOND_NS)
 #define LONGEST_PAUSE_NS (2 * SECOND_NS)
@@ -26,8 +27,9 @@ static uint64_t jitter_ns(uint64_t random, uint64_t span_ns) {
 
 uint64_t schedule_next_ns(const struct schedule *schedule, bool for_something_new) {
     uint64_t solvent_ns = 0;
-    if (schedule->credit_ns < 0)
-        solvent_ns = schedule->credit_at_ns + (uint64_t)-schedule->credit_ns * WALL_PER_CREDIT +
+    int64_t lacking_ns = (for_something_new ? 0 : RESERVE_NS) - schedule->credit_ns;
+    if (lacking_ns > 0)
+        solvent_ns = schedule->credit_at_ns + (uint64_t)lacking_ns * WALL_PER_CREDIT +
                      jitter_ns(schedule->random, JITTER_NS);
     return for_something_new ? solvent_ns : MAX(solvent_ns, schedule->due_ns);
 }
@@ -57,7 +59,8 @@ void schedule_learn(struct schedule *schedule, const struct sampling_need *need)
         return;
     lifetime->total_ns += need->total_ns;
     lifetime->short_ns += need->short_ns;
-    bool in_need = need->uncovered_ns > need->total_ns / 100 || need->unsettled_ns > need->total_ns / 10;
+    bool in_need =
+        need->uncovered_ns > need->total_ns / 100 || need->unsettled_ns > need->total_ns / 10;
     if (schedule->adapts && lifetime->total_ns >= GPU_TIME_BEFORE_REFINING_NS &&
         lifetime->short_ns > lifetime->total_ns / 20) {
         schedule->adapts = false;

@@ -5,7 +5,7 @@
 #include "analysis/timeline.h"
 
 /* A first, coarse look covers a short program; a long one earns the fine interval. */
-#define SURVEY_INTERVAL_NS (25 * MICROSECOND_NS)
+#define SURVEY_INTERVAL_NS (30 * MICROSECOND_NS)
 #define FINE_INTERVAL_NS (10 * MICROSECOND_NS)
 
 struct schedule {

@@ -53,7 +53,8 @@ static bool kernel_is_selected(struct tracker *tracker, const struct symbol *ker
 }
 
 struct place tracker_place(struct tracker *tracker, const struct launch_site *site) {
-    struct scope *scope = tracker->failed ? NULL : attribution_scope(&tracker->attribution, site->thread);
+    struct scope *scope =
+        tracker->failed ? NULL : attribution_scope(&tracker->attribution, site->thread);
     if (!scope)
         return (struct place){.key = 1};
     const struct instance *innermost = NULL;

@@ -30,14 +30,13 @@ typedef CUpti_ActivityMemory3 cupti_memory_record;
     X(GetCallbackState)                                                                            \
     X(EnableCallback)                                                                              \
     X(EnableDomain)                                                                                \
-    X(GetDeviceId) \
+    X(GetDeviceId)                                                                                 \
     X(ActivityRegisterCallbacks)                                                                   \
     X(ActivityEnable)                                                                              \
     X(ActivityDisable)                                                                             \
     X(ActivityFlushAll)                                                                            \
     X(ActivityGetNextRecord)                                                                       \
     X(ActivityGetNumDroppedRecords)                                                                \
-    X(ActivitySetAttribute)                                                                        \
     X(ProfilerInitialize)                                                                          \
     X(DeviceGetChipName)                                                                           \
     X(ProfilerHostInitialize)                                                                      \
@@ -95,7 +94,8 @@ int cupti_check(const struct cupti *cupti, const char *function, CUptiResult res
 
 #define CUPTI_CALL(cupti, error, name, ...)                                                        \
     cupti_check(cupti, "cupti" #name,                                                              \
-                (cupti)->name ? (cupti)->name(__VA_ARGS__) : CUPTI_ERROR_API_NOT_IMPLEMENTED, error)
+                (cupti)->name ? (cupti)->name(__VA_ARGS__) : CUPTI_ERROR_API_NOT_IMPLEMENTED,      \
+                error)
 
 /* Declares one of CUPTI's parameter structs, with its size filled in. */
 #define CUPTI_PARAMS(variable, type, ...)                                                          \

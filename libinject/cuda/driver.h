@@ -6,7 +6,8 @@
 #include "base/error.h"
 #include "record/event.h"
 
-/* Each member's name and the exact symbol, since cuda.h renames functions from version to version. */
+/* Each member's name and the exact symbol, since cuda.h renames functions from version to version.
+ */
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(init, cuInit, unsigned)                                                                      \
     X(get_version, cuDriverGetVersion, int *)                                                      \
@@ -38,7 +39,8 @@ struct driver {
 /* Does not start CUDA. Unless `may_load`, only a driver already in the process will do. */
 int driver_load(struct driver *driver, bool may_load, struct error *error);
 
-int driver_check(const struct driver *driver, const char *what, CUresult result, struct error *error);
+int driver_check(const struct driver *driver, const char *what, CUresult result,
+                 struct error *error);
 
 struct device_description {
     char name[256];

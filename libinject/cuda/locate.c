@@ -39,7 +39,8 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *context) 
 /* `pattern` is a glob that continues the literal `root`. Of its matches, later names go first. */
 static bool try_under(const struct search *search, const char *root, const char *pattern) {
     bool accepted = false;
-    for (int major = search->newest_major; root && *root && major >= OLDEST_MAJOR && !accepted; major--) {
+    for (int major = search->newest_major; root && *root && major >= OLDEST_MAJOR && !accepted;
+         major--) {
         struct buffer full = {0};
         glob_t matches = {0};
         for (const char *next = root; *next; next++)

@@ -37,7 +37,8 @@ static void give_up_saving(struct output *output, const struct error *error) {
                 "writable directory with room",
                 error->message);
     log_message("%s", text);
-    aggregator_accept(&output->aggregator, &(struct event){.type = EVENT_WARNING, .bytes = event_text(text)});
+    aggregator_accept(&output->aggregator,
+                      &(struct event){.type = EVENT_WARNING, .bytes = event_text(text)});
     output->saves = false;
     recording_close(&output->writer);
 }
@@ -54,7 +55,8 @@ static void save_now(struct output *output) {
         give_up_saving(output, &error);
 }
 
-static void add_fact(struct output *output, const char *prefix, const char *name, const char *value) {
+static void add_fact(struct output *output, const char *prefix, const char *name,
+                     const char *value) {
     char key[512];
     text_format(key, sizeof key, "%s%s", prefix, name);
     struct event event = {.type = EVENT_INFO, .info = {event_text(key), event_text(value)}};
@@ -97,11 +99,13 @@ static void add_facts(struct output *output, const char *host) {
     for (int id = 0; id < SETTING_COUNT; id++)
         if (settings_has(output->settings, id) && setting_table[id].type != TYPE_PATH &&
             id != SETTING_TAGS && id != SETTING_QUIET)
-            add_fact(output, "setting.", setting_table[id].name, settings_text(output->settings, id));
+            add_fact(output, "setting.", setting_table[id].name,
+                     settings_text(output->settings, id));
     struct buffer item = {0};
     const char *key;
     const char *value;
-    for (const char *tags = settings_text(output->settings, SETTING_TAGS); value_next_item(&tags, &item);)
+    for (const char *tags = settings_text(output->settings, SETTING_TAGS);
+         value_next_item(&tags, &item);)
         if (value_split_tag(item.data, &key, &value))
             add_fact(output, "tag.", key, value);
     buffer_free(&item);
@@ -139,9 +143,10 @@ static void output_open(struct output *output) {
 
 static void reach_max_size(struct output *output) {
     char text[256];
-    text_format(text, sizeof text,
-                "the recording has reached max_size (%.20s), and keeps only aggregates from here on",
-                settings_text(output->settings, SETTING_MAX_SIZE));
+    text_format(
+        text, sizeof text,
+        "the recording has reached max_size (%.20s), and keeps only aggregates from here on",
+        settings_text(output->settings, SETTING_MAX_SIZE));
     log_message("%s", text);
     stop_keeping_events(output);
     output_accept(output, &(struct event){.type = EVENT_WARNING, .bytes = event_text(text)});
@@ -229,7 +234,8 @@ static void print_table(const struct output *output, const struct summary *summa
 void output_finish(struct output *output, bool prints) {
     if (!output->opened)
         return;
-    /* Its thread is none of the program's; having one makes its time count as the process's last. */
+    /* Its thread is none of the program's; having one makes its time count as the process's last.
+     */
     struct event finish = {.type = EVENT_FINISH, .thread = UINT32_MAX, .time_ns = clock_now_ns()};
     aggregator_accept(&output->aggregator, &finish);
     aggregator_finish(&output->aggregator);
@@ -242,7 +248,8 @@ void output_finish(struct output *output, bool prints) {
             save_report(output, &summary, ".json", report_json);
             save_report(output, &summary, ".csv", report_csv);
         }
-        if (prints && (summary.ranges.count || (summary.warnings.count && !vector_last(&summary.warnings)->printed)))
+        if (prints && (summary.ranges.count ||
+                       (summary.warnings.count && !vector_last(&summary.warnings)->printed)))
             print_table(output, &summary);
     }
     summary_free(&summary);

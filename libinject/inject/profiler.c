@@ -109,8 +109,8 @@ static void on_profiler_switched(void *owner, bool on) {
     window_set(&((struct profiler *)owner)->window, on);
 }
 
-static int profiler_configure(struct profiler *profiler, const struct settings *overrides, bool saves,
-                              struct error *error) {
+static int profiler_configure(struct profiler *profiler, const struct settings *overrides,
+                              bool saves, struct error *error) {
     struct buffer notices = {0};
     run_identity_detect(&profiler->identity, NULL);
     int code = overrides ? settings_fill_from(&profiler->settings, overrides, error) : 0;
@@ -136,7 +136,8 @@ static int profiler_assemble(struct profiler *profiler, struct error *error) {
     capture->owner = profiler;
     window_init(&profiler->window, capture, settings, process.loaded_ns);
     struct collector collector = {capture, &profiler->activity, settings, renew_exit_hook};
-    counters_init(&profiler->counters, &collector, &profiler->selection, profiler->identity.rank_count > 1);
+    counters_init(&profiler->counters, &collector, &profiler->selection,
+                  profiler->identity.rank_count > 1);
     output_init(&profiler->output, settings, &profiler->selection, &profiler->identity,
                 *profiler->root ? profiler->root : NULL);
     sequencer_init(&profiler->sequencer, capture, profiler->window.open,
@@ -212,7 +213,8 @@ void profiler_attach_cuda(struct profiler *profiler) {
     if (!profiler->tried_cuda) {
         profiler->tried_cuda = true;
         if (trace_cuda(profiler, &profiler->cuda_failure)) {
-            capture_warn("GPU work is not recorded, only NVTX ranges: %s", profiler->cuda_failure.message);
+            capture_warn("GPU work is not recorded, only NVTX ranges: %s",
+                         profiler->cuda_failure.message);
             capture_append(ENTRY_LOSS, LOSS_TRACING, NULL, 0, NULL, 0);
             counters_stop(&profiler->counters, 0);
         } else {

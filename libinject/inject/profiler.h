@@ -19,7 +19,7 @@ struct errand {
 };
 
 struct worker {
-    struct monitor monitor; /* guards the rest */
+    struct monitor monitor;       /* guards the rest */
     pthread_mutex_t errand_mutex; /* lets one errand in at a time */
     struct errand *errand;
     bool stopping;
@@ -42,7 +42,7 @@ struct profiler {
     struct output output;
     struct worker worker;
     bool tried_cuda;
-    atomic_bool tracing; /* CUPTI is attached and alive */
+    atomic_bool tracing;       /* CUPTI is attached and alive */
     struct error cuda_failure; /* why not, if it was tried */
     bool nvtx_may_be_late;     /* modules that used NVTX before we were loaded are lost to us */
 };

@@ -41,13 +41,15 @@ void window_set(struct window *window, bool open) {
     if (window->open != open) {
         window->open = open;
         window->ever_opened = true;
-        window->closes_at_ns = open && window->duration_ns ? clock_now_ns() + window->duration_ns : 0;
+        window->closes_at_ns =
+            open && window->duration_ns ? clock_now_ns() + window->duration_ns : 0;
         if (!open) {
             window->capture->recording = false;
             capture_append(ENTRY_WINDOW, false, NULL, 0, NULL, 0);
         }
         if (window->activity && activity_set_enabled(window->activity, open, &error))
-            capture_warn("tracing could not be switched %s: %s", open ? "on" : "off", error.message);
+            capture_warn("tracing could not be switched %s: %s", open ? "on" : "off",
+                         error.message);
         if (open) {
             capture_append(ENTRY_WINDOW, true, NULL, 0, NULL, 0);
             window->capture->recording = window->activity != NULL;
@@ -59,7 +61,8 @@ void window_set(struct window *window, bool open) {
 
 uint64_t window_tick(struct window *window, const char *root, const char *run_id) {
     struct control_command command;
-    if (root && control_file_read(root, run_id, &command) && command.given_ns > window->command_seen) {
+    if (root && control_file_read(root, run_id, &command) &&
+        command.given_ns > window->command_seen) {
         window->command_seen = command.given_ns;
         window_set(window, command.start);
     }

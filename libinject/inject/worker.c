@@ -46,7 +46,8 @@ static void run_round(struct profiler *profiler, enum round round) {
     for (bool done = false; !done;) {
         uint64_t event_count = profiler->sequencer.emitter.event_count;
         done = !activity || activity_await_flush(activity, ticket, clock_now_ns() + FLUSH_EVERY_NS);
-        sequencer_run(&profiler->sequencer, activity, counters_samples_from_ns(&profiler->counters));
+        sequencer_run(&profiler->sequencer, activity,
+                      counters_samples_from_ns(&profiler->counters));
         profiler->worker.heartbeat_ns = clock_now_ns();
         if (profiler->sequencer.emitter.event_count != event_count)
             progress_ns = clock_now_ns();
@@ -110,7 +111,8 @@ static void finish(struct profiler *profiler) {
     check_cupti(profiler);
     run_round(profiler, ROUND_SETTLING);
     for (uint64_t until_ns = clock_now_ns() + EXIT_GRACE_NS;
-         profiler->tracing && !join_is_idle(&profiler->sequencer.join) && clock_now_ns() < until_ns;) {
+         profiler->tracing && !join_is_idle(&profiler->sequencer.join) &&
+         clock_now_ns() < until_ns;) {
         clock_sleep_ns(2 * MILLISECOND_NS);
         run_round(profiler, ROUND_SETTLING);
     }
@@ -122,7 +124,8 @@ static void finish(struct profiler *profiler) {
     bool prints = *profiler->root && !settings_number(&profiler->settings, SETTING_QUIET) &&
                   profiler->identity.rank <= 0;
     if (profiler->sequencer.emitter.failed)
-        output_accept(&profiler->output, &(struct event){.type = EVENT_LOSS, .loss = {LOSS_TRACING, 1}});
+        output_accept(&profiler->output,
+                      &(struct event){.type = EVENT_LOSS, .loss = {LOSS_TRACING, 1}});
     output_finish(&profiler->output, prints);
 }
 
@@ -134,7 +137,8 @@ static void worker_main(void *argument) {
     for (;;) {
         uint64_t window_ns = window_tick(&profiler->window, *profiler->root ? profiler->root : NULL,
                                          profiler->identity.run_id);
-        uint64_t round_ns = counters_want_fast_rounds(&profiler->counters) ? FAST_ROUND_NS : timers.round_ns;
+        uint64_t round_ns =
+            counters_want_fast_rounds(&profiler->counters) ? FAST_ROUND_NS : timers.round_ns;
         uint64_t next_ns = clock_now_ns() + round_ns;
         journals_sleep_until(&profiler->capture.journals, MIN(next_ns, window_ns));
         monitor_lock(&worker->monitor);

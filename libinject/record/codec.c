@@ -273,7 +273,8 @@ static size_t variable_bytes(const struct event *event) {
 
 void codec_encode(struct codec *codec, const struct event *event, struct buffer *block) {
     size_t tail_bytes = variable_bytes(event);
-    unsigned char *record = (unsigned char *)buffer_reserve(block, (size_t)MAX_FIXED_BYTES + tail_bytes);
+    unsigned char *record =
+        (unsigned char *)buffer_reserve(block, (size_t)MAX_FIXED_BYTES + tail_bytes);
     if (!record)
         return;
     unsigned char *payload = record + 2;

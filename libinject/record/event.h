@@ -154,7 +154,7 @@ enum counter_method { METHOD_NONE, METHOD_SAMPLE, METHOD_REPLAY, METHOD_ROTATE, 
 struct metric_entry {
     uint32_t name;
     uint32_t role;
-    uint32_t requested; /* by the user, by name or in a set */
+    uint32_t requested;   /* by the user, by name or in a set */
     uint32_t launch_cost; /* what any launch adds to samples, in the metric's unit times ns */
 };
 
@@ -294,7 +294,13 @@ struct event_watermark {
     uint64_t launch;
 };
 
-enum loss_kind { LOSS_GPU_RECORDS, LOSS_HOST_EVENTS, LOSS_SAMPLE_BURSTS, LOSS_TRACING, LOSS_KIND_COUNT };
+enum loss_kind {
+    LOSS_GPU_RECORDS,
+    LOSS_HOST_EVENTS,
+    LOSS_SAMPLE_BURSTS,
+    LOSS_TRACING,
+    LOSS_KIND_COUNT
+};
 
 struct event_loss {
     uint32_t kind;

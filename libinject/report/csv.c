@@ -105,7 +105,10 @@ static bool write_columns(struct columns columns, const name_list *metrics, bool
     if (with_kernels)
         column_text(&columns, "type", range ? "range" : "kernel");
     column_text(&columns, "domain", range ? range->domain : NULL);
-    column_text(&columns, "name", range ? range->name : row->kernel ? row->kernel->names.full : NULL);
+    column_text(&columns, "name",
+                range         ? range->name
+                : row->kernel ? row->kernel->names.full
+                              : NULL);
     column_text(&columns, "path", range ? range->path : NULL);
     write_time_columns(&columns, row);
     write_counter_columns(&columns, row->totals);
@@ -156,8 +159,8 @@ void report_csv_titles(struct csv_writer *csv, const name_list *metrics) {
 void report_csv_range(struct csv_writer *csv, const struct range_row *range,
                       const name_list *metrics) {
     struct csv_row row = {range, NULL, range ? &range->totals : NULL, range ? &range->gpu : NULL};
-    write_columns((struct columns){.csv = csv, .row = range ? &row : NULL, .blank = !range}, metrics,
-                  false);
+    write_columns((struct columns){.csv = csv, .row = range ? &row : NULL, .blank = !range},
+                  metrics, false);
 }
 
 static void write_row(struct csv_writer *csv, const struct summary *summary,
@@ -178,9 +181,10 @@ void report_csv(const struct summary *summary, struct buffer *out) {
     out->failed |= !report_metric_names(summary, &metrics);
     write_row(&csv, summary, NULL, &metrics);
     VECTOR_FOR_EACH (range, &summary->ranges)
-        write_row(&csv, summary, &(struct csv_row){range, NULL, &range->totals, &range->gpu}, &metrics);
-    VECTOR_FOR_EACH (kernel, &summary->kernels)
-        write_row(&csv, summary, &(struct csv_row){NULL, kernel, &kernel->totals, &kernel->duration},
+        write_row(&csv, summary, &(struct csv_row){range, NULL, &range->totals, &range->gpu},
                   &metrics);
+    VECTOR_FOR_EACH (kernel, &summary->kernels)
+        write_row(&csv, summary,
+                  &(struct csv_row){NULL, kernel, &kernel->totals, &kernel->duration}, &metrics);
     vector_free(&metrics);
 }

@@ -50,8 +50,9 @@ static void write_totals(struct json_writer *json, const struct kernel_totals *t
     json_integer(json, "gpu_time_ns", totals->time_ns);
     json_text(json, "time_source", time_source_labels[totals->time_source]);
     for (size_t i = 0; i < ROLE_LABEL_COUNT; i++)
-        json_number(json, role_labels[i].key,
-                    to_places(totals->throughput.roles[role_labels[i].role] * role_labels[i].scale, 1e3));
+        json_number(
+            json, role_labels[i].key,
+            to_places(totals->throughput.roles[role_labels[i].role] * role_labels[i].scale, 1e3));
     json_text(json, "limit", totals->limit);
     write_counters(json, &totals->throughput);
     json_open(json, "metrics", '{');
@@ -120,8 +121,9 @@ static void write_range_tallies(struct json_writer *json, const struct tally_tot
     json_integer(json, "copy_time_ns", tallies[TALLY_COPY].time_ns);
     json_integer(json, "memset_count", tallies[TALLY_MEMSET].count);
     json_integer(json, "memset_time_ns", tallies[TALLY_MEMSET].time_ns);
-    json_integer(json, "launch_time_ns", tallies[TALLY_CALL + CALL_KERNEL].time_ns +
-                                             tallies[TALLY_CALL + CALL_GRAPH].time_ns);
+    json_integer(json, "launch_time_ns",
+                 tallies[TALLY_CALL + CALL_KERNEL].time_ns +
+                     tallies[TALLY_CALL + CALL_GRAPH].time_ns);
     json_integer(json, "wait_time_ns", tallies[TALLY_CALL + CALL_WAIT].time_ns);
     json_integer(json, "allocation_count", tallies[TALLY_ALLOCATION].count);
     json_integer(json, "allocated_bytes", tallies[TALLY_ALLOCATION].bytes);
@@ -185,7 +187,7 @@ static void write_tallies(struct json_writer *json, const struct summary *summar
 
 static void write_process(struct json_writer *json, const struct profile *profile,
                           const struct profile_process *process) {
-    static const char *const texts[] = {"host",  "run_id",        "command",        "version",
+    static const char *const texts[] = {"host",  "run_id",        "command",       "version",
                                         "cupti", "cupti_version", "driver_version"};
     static const char *const numbers[] = {"pid", "rank"};
     json_open(json, NULL, '{');
@@ -210,7 +212,8 @@ static void write_series(struct json_writer *json, const struct series *series) 
     json_integer(json, "interval_ns", 1ULL << series->shift);
     json_open_inline(json, "busy_pct", '[');
     for (uint32_t i = 0; i < series->count; i++)
-        json_number(json, NULL, to_places(ldexp(100 * series->buckets[i].busy_ns, -(int)series->shift), 100));
+        json_number(json, NULL,
+                    to_places(ldexp(100 * series->buckets[i].busy_ns, -(int)series->shift), 100));
     json_close(json, ']');
     for (int value = 0; value < SERIES_VALUE_COUNT; value++) {
         json_open_inline(json, keys[value], '[');

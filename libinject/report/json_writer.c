@@ -9,7 +9,8 @@ static void append_string(struct buffer *out, const char *text) {
     buffer_append_byte(out, '"');
     while (*text) {
         size_t plain = 0;
-        while (text[plain] >= ' ' && text[plain] < 0x7f && text[plain] != '"' && text[plain] != '\\')
+        while (text[plain] >= ' ' && text[plain] < 0x7f && text[plain] != '"' &&
+               text[plain] != '\\')
             plain++;
         buffer_append(out, text, plain);
         text += plain;

@@ -14,7 +14,8 @@ const char *const copy_kind_labels[COPY_KIND_COUNT] = {
     "unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"};
 
 const char *const memory_kind_labels[MEMORY_KIND_COUNT] = {
-    "unknown", "pageable", "pinned", "device", "array", "managed", "device_static", "managed_static"};
+    "unknown", "pageable", "pinned",        "device",
+    "array",   "managed",  "device_static", "managed_static"};
 
 const char *const call_kind_labels[CALL_KIND_COUNT] = {"kernel", "graph", "copy",  "memset",
                                                        "memory", "wait",  "other", "runtime"};

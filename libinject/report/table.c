@@ -142,7 +142,8 @@ static size_t total_width(const struct table *table, const size_t *widths, size_
     size_t total = 0;
     for (size_t i = 0; i < table->columns.count; i++)
         if (widths[i])
-            total += COLUMN_GAP + (table->columns.items[i].shrinks ? MIN(widths[i], name_limit) : widths[i]);
+            total += COLUMN_GAP +
+                     (table->columns.items[i].shrinks ? MIN(widths[i], name_limit) : widths[i]);
     return subtract_or_zero(total, COLUMN_GAP);
 }
 
@@ -153,7 +154,8 @@ static void fit_columns(const struct table *table, const struct page *page, size
              order < 16 && total_width(table, widths, NAME_WIDTH_WANTED) > page->width; order++)
             for (size_t i = 0; i < table->columns.count; i++)
                 widths[i] = table->columns.items[i].drop_order == order ? 0 : widths[i];
-        while (name_limit > NAME_WIDTH_LEAST && total_width(table, widths, name_limit) > page->width)
+        while (name_limit > NAME_WIDTH_LEAST &&
+               total_width(table, widths, name_limit) > page->width)
             name_limit--;
     }
     for (size_t i = 0; i < table->columns.count; i++)

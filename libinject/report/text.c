@@ -25,7 +25,8 @@ static const char *const footnotes[NOTE_COUNT] = {
     [NOTE_COUNTER_TIME] = "* from gpu__time_duration, since counters disturbed every launch",
     [NOTE_COVERAGE] = "N%: the counters stand for that share of the row's GPU time",
     [NOTE_COMMUNICATION] = "comm: a communication kernel, left out of its range's throughput",
-    [NOTE_WITHHELD] = "too short: cannot be sampled by itself; select it with --kernels to replay it",
+    [NOTE_WITHHELD] =
+        "too short: cannot be sampled by itself; select it with --kernels to replay it",
 };
 
 void text_footnotes(const struct page *page, unsigned notes) {
@@ -48,9 +49,9 @@ void text_add_counter_columns(struct table *table) {
 
 static void percent_cell(struct table *table, const struct throughput *throughput,
                          enum metric_role role) {
-    const char *mark = throughput->lower_bounds >> role & 1                              ? ">"
+    const char *mark = throughput->lower_bounds >> role & 1                            ? ">"
                        : throughput->flags & (1 << FLAG_TOO_SHORT | 1 << FLAG_PARTIAL) ? "~"
-                                                                                        : "";
+                                                                                       : "";
     if (isnan(throughput->roles[role]) || (role == ROLE_TENSOR && throughput->roles[role] < 0.05))
         table_cell(table, TABLE_NO_VALUE);
     else
@@ -211,7 +212,8 @@ static struct phrase phrase_triple(const uint32_t *values) {
     return phrase;
 }
 
-static unsigned write_kernels(const struct summary *summary, size_t limit, const struct page *page) {
+static unsigned write_kernels(const struct summary *summary, size_t limit,
+                              const struct page *page) {
     static const struct table_column columns[] = {
         {"kernel", .is_text = true, .shrinks = true},
         {"grid", .drop_order = 5},
@@ -254,15 +256,16 @@ static void write_metrics(const struct summary *summary, const struct page *page
     page->out->failed |= !report_metric_names(summary, &names);
     table_add_column(&table, (struct table_column){"metric, per launch", .is_text = true});
     for (size_t i = 0; i < shown; i++)
-        table_add_column(&table, (struct table_column){summary->kernels.items[i].names.brief,
-                                                       .shrinks = true,
-                                                       .drop_order = i ? (unsigned)(shown - i) : 0});
+        table_add_column(
+            &table, (struct table_column){summary->kernels.items[i].names.brief, .shrinks = true,
+                                          .drop_order = i ? (unsigned)(shown - i) : 0});
     for (size_t row = 0; shown && row < names.count; row++) {
         table_cell(&table, "%s", names.items[row]);
         for (size_t i = 0; i < shown; i++)
             table_cell(&table, "%s",
                        phrase_number(throughput_metric(&summary->kernels.items[i].totals.throughput,
-                                                       names.items[row])).text);
+                                                       names.items[row]))
+                           .text);
     }
     table_finish(&table, page);
     vector_free(&names);
@@ -276,7 +279,8 @@ static void write_transfers(const struct summary *summary, const struct page *pa
             continue;
         const char *kind = copy_kind_labels[row->key % TALLY_PAGEABLE % COPY_KIND_COUNT];
         buffer_printf(&line, "%s%s %s%s, %s in %s", line.size ? " \u00b7 " : "",
-                      phrase_count(row->totals.count).text, row->kind == TALLY_COPY ? kind : "memset",
+                      phrase_count(row->totals.count).text,
+                      row->kind == TALLY_COPY ? kind : "memset",
                       row->key & TALLY_PAGEABLE ? " (pageable)" : "",
                       phrase_bytes((double)row->totals.bytes).text,
                       phrase_duration((double)row->totals.time_ns).text);

@@ -11,8 +11,8 @@
 struct text_options {
     size_t range_rows; /* the rest are counted in one line */
     size_t kernel_rows;
-    bool skips_printed; /* leaves out the warnings that were printed as they happened */
-    const char *saved_to;  /* the run's directory, for the closing line; may be NULL */
+    bool skips_printed;   /* leaves out the warnings that were printed as they happened */
+    const char *saved_to; /* the run's directory, for the closing line; may be NULL */
 };
 
 void report_text(const struct summary *summary, const struct text_options *options,

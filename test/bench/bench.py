@@ -27,7 +27,9 @@ def show(what, value, unit="", at_most=None, at_least=None, detail=""):
     met = not (at_most and value > at_most) and not (at_least and value < at_least)
     verdict = "" if not target else "met" if met else "MISSED"
     missed.extend([] if met else [what])
-    print(f"  {what:<52}{value:>9.3f} {unit:<7}{target:<9}{verdict:<7}{detail}".rstrip(), flush=True)
+    print(
+        f"  {what:<52}{value:>9.3f} {unit:<7}{target:<9}{verdict:<7}{detail}".rstrip(), flush=True
+    )
 
 
 def spread(values, scale=1):
@@ -71,10 +73,14 @@ def bench_pytorch():
         for tool, times in by_tool.items():
             detail = f"{medians[tool] * scale:.4g} {unit}; {spread(times, scale)}"
             target = 1.01 if (workload, tool) == ("transformer", "gpuprof") else None
-            show(f"{workload}, {tool}", medians[tool] / medians["native"], "x", target, detail=detail)
+            show(
+                f"{workload}, {tool}", medians[tool] / medians["native"], "x", target, detail=detail
+            )
         for rival, target in (("floor", 1.05), ("nsys", 1), ("torch.profiler", 1)):
             if workload == "storm" and rival in medians:
-                show(f"storm, gpuprof over {rival}", medians["gpuprof"] / medians[rival], "x", target)
+                show(
+                    f"storm, gpuprof over {rival}", medians["gpuprof"] / medians[rival], "x", target
+                )
     run = Run(directory, None)
     total = run.live_report()["total"]
     size = run.files(".gpuprof")[0].stat().st_size

@@ -1,5 +1,6 @@
 /* The least that timing every kernel through CUPTI can cost: an injected library that takes kernel
- * records and throws them away. */
+ * records and throws them away. With FLOOR_TRANSFERS set, it takes those of copies and memsets too.
+ */
 #include <cupti_activity.h>
 #include <stdlib.h>
 
@@ -11,7 +12,8 @@ static void CUPTIAPI on_request(uint8_t **buffer, size_t *size, size_t *max_reco
     *max_records = 0;
 }
 
-static void CUPTIAPI on_complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid) {
+static void CUPTIAPI on_complete(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+                                 size_t valid) {
     free(buffer);
 }
 
@@ -19,6 +21,9 @@ int InitializeInjection(void);
 int InitializeInjection(void) {
     if (cuptiActivityRegisterCallbacks(on_request, on_complete) ||
         cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL))
+        abort();
+    if (getenv("FLOOR_TRANSFERS") && (cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY) ||
+                                      cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET)))
         abort();
     return 1;
 }

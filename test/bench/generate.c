@@ -1,4 +1,5 @@
-/* Writes a long recording of a training loop, to time the report on. usage: generate STEM KERNELS */
+/* Writes a long recording of a training loop, to time the report on. usage: generate STEM KERNELS
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,7 +11,12 @@
 #define SHAPES 60
 #define STEPS_PER_ROUND 10
 
-enum { STEP_NAME = 1, CALL_NAME, FIRST_LAYER_NAME, FIRST_SYMBOL = FIRST_LAYER_NAME + STEP_KERNELS / LAYER_KERNELS };
+enum {
+    STEP_NAME = 1,
+    CALL_NAME,
+    FIRST_LAYER_NAME,
+    FIRST_SYMBOL = FIRST_LAYER_NAME + STEP_KERNELS / LAYER_KERNELS
+};
 
 static struct recording_writer writer;
 static struct error error;
@@ -42,7 +48,8 @@ static void write_step(uint64_t first_launch, uint64_t *time_ns) {
         if (i % LAYER_KERNELS == 0)
             PUT(EVENT_PUSH, 1, *time_ns, .range.name = FIRST_LAYER_NAME + i / LAYER_KERNELS);
         PUT(EVENT_CALL, 1, *time_ns += 70000,
-            .call = {CALL_KERNEL, CALL_NAME, 4000 + hash_combine(*time_ns, 0) % 900, first_launch + i, FIRST_SYMBOL + i % SHAPES});
+            .call = {CALL_KERNEL, CALL_NAME, 4000 + hash_combine(*time_ns, 0) % 900,
+                     first_launch + i, FIRST_SYMBOL + i % SHAPES});
         if (i % LAYER_KERNELS == LAYER_KERNELS - 1)
             PUT(EVENT_POP, 1, *time_ns);
     }
@@ -61,7 +68,8 @@ int main(int count, char **words) {
             write_step(launch + step * STEP_KERNELS, &time_ns);
         for (uint32_t i = 0; i < STEPS_PER_ROUND * STEP_KERNELS; i++, launch++) {
             uint32_t shape = i % STEP_KERNELS % SHAPES + 1;
-            PUT(EVENT_KERNEL, 0, gpu_ns += 70000, .work = {launch, shape * 1000ULL + hash_combine(launch, 0) % 2000, 1, shape});
+            PUT(EVENT_KERNEL, 0, gpu_ns += 70000,
+                .work = {launch, shape * 1000ULL + hash_combine(launch, 0) % 2000, 1, shape});
         }
         PUT(EVENT_WATERMARK, 0, time_ns, .watermark.launch = launch);
     }

@@ -5,10 +5,21 @@ Reads a workload's name from the first named pipe, and writes its seconds per un
 
 import contextlib
 import ctypes
+import os
 import sys
 
 import torch
 from gpu.train_step import run_steps, small_step, transformer_step
+
+
+def pinned(function, *arguments):
+    """Launching costs more on some cores than on others, so every tool's process uses the same."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        return function(*arguments)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def main():
@@ -18,10 +29,10 @@ def main():
     storm.restype = ctypes.c_double
     storm(100, True)
     workloads = {
-        "storm": lambda: storm(40_000, False) / 40_000,
-        "graph": lambda: storm(100_000, True) / 100_000,
+        "storm": lambda: pinned(storm, 15_000, False) / 15_000,
+        "graph": lambda: pinned(storm, 50_000, True) / 50_000,
         "transformer": lambda: run_steps(transformer, 100, "step") / 100,
-        "small": lambda: run_steps(small, 80, "small step") / 80,
+        "small": lambda: run_steps(small, 40, "small step") / 40,
     }
     with open(requests_path) as requests, open(replies_path, "w") as replies:
         print("ready", file=replies, flush=True)

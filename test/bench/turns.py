@@ -11,8 +11,8 @@ from glob import glob
 
 from harness import BUILD, LIBRARY, ROOT, clean_environment
 
-REPEATS = {"storm": 9, "graph": 9, "transformer": 7, "small": 9}
-PROFILER_REPEATS = 3  # it takes seconds to stop each time
+REPEATS = {"storm": 31, "graph": 7, "transformer": 7, "small": 7}
+PROFILER_STEP_REPEATS = 1  # after training steps it takes seconds to stop
 
 
 def find_nsys():
@@ -64,6 +64,11 @@ def time_in_turns(directory):
         Subject(directory, "native"),
         Subject(directory, "gpuprof", env={"CUDA_INJECTION64_PATH": str(LIBRARY)}),
         Subject(directory, "floor", env={"CUDA_INJECTION64_PATH": floor}),
+        Subject(
+            directory,
+            "floor with transfers",
+            env={"CUDA_INJECTION64_PATH": floor, "FLOOR_TRANSFERS": "1"},
+        ),
         Subject(directory, "torch.profiler"),
     ]
     if nsys := find_nsys():
@@ -77,7 +82,11 @@ def time_in_turns(directory):
             for repeat in range(-1, repeats):  # the first is a warm-up
                 shift = repeat % len(subjects)
                 for subject in subjects[shift:] + subjects[:shift]:
-                    if subject.tool != "torch.profiler" or repeat < PROFILER_REPEATS:
+                    if (
+                        subject.tool != "torch.profiler"
+                        or workload in ("storm", "graph")
+                        or repeat < PROFILER_STEP_REPEATS
+                    ):
                         seconds = subject.time(workload)
                         times[workload][subject.tool] += [seconds] * (repeat >= 0)
     finally:

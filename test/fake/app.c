@@ -25,7 +25,8 @@ static size_t thread_count;
 
 const char *option(const struct command *command, const char *name, const char *fallback) {
     for (size_t i = 1; i < command->count; i++)
-        if (strncmp(command->words[i], name, strlen(name)) == 0 && command->words[i][strlen(name)] == '=')
+        if (strncmp(command->words[i], name, strlen(name)) == 0 &&
+            command->words[i][strlen(name)] == '=')
             return command->words[i] + strlen(name) + 1;
     return fallback;
 }
@@ -75,17 +76,22 @@ static struct fake_kernel *function_of(const struct command *command) {
 }
 
 static void do_launch(struct command *command) {
-    CUlaunchConfig config = {(unsigned)number(option(command, "grid", "132")), 1, 1,
-                             (unsigned)number(option(command, "block", "256")), 1, 1,
-                             (unsigned)number(option(command, "shared", "0")), stream_of(command)};
+    CUlaunchConfig config = {(unsigned)number(option(command, "grid", "132")),
+                             1,
+                             1,
+                             (unsigned)number(option(command, "block", "256")),
+                             1,
+                             1,
+                             (unsigned)number(option(command, "shared", "0")),
+                             stream_of(command)};
     CUfunction function = (CUfunction)function_of(command);
     for (uint64_t left = number(option(command, "times", "1")); left; left--) {
         errno = EDOM;
         if (option(command, "ex", NULL))
             cuLaunchKernelEx(&config, function, NULL, NULL);
         else
-            cuLaunchKernel(function, config.gridDimX, 1, 1, config.blockDimX, 1, 1, config.sharedMemBytes,
-                           config.hStream, NULL, NULL);
+            cuLaunchKernel(function, config.gridDimX, 1, 1, config.blockDimX, 1, 1,
+                           config.sharedMemBytes, config.hStream, NULL, NULL);
         if (errno != EDOM && !getenv("FAKE_LOG"))
             fake_violation("a launch changed errno");
         config.gridDimX += option(command, "growing", NULL) != NULL;
@@ -175,7 +181,8 @@ static void *thread_main(void *argument) {
 
 static struct command *block_end(struct command *command) {
     for (command++; command->count && !is(command, "done"); command++)
-        if (is(command, "repeat") || is(command, "thread") || is(command, "fork") || is(command, "measure"))
+        if (is(command, "repeat") || is(command, "thread") || is(command, "fork") ||
+            is(command, "measure"))
             command = block_end(command);
     return command;
 }

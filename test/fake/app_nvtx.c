@@ -34,14 +34,18 @@ static void spell(struct spelling *spelling, const struct command *command) {
     else
         (void)snprintf(spelling->text, sizeof spelling->text, "%s", name);
     spelling->event = (nvtxEventAttributes_t){
-        NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+        NVTX_VERSION,
+        NVTX_EVENT_ATTRIB_STRUCT_SIZE,
         .category = (uint32_t)strtoul(option(command, "category", "0"), NULL, 10),
         .colorType = option(command, "color", NULL) ? NVTX_COLOR_ARGB : NVTX_COLOR_UNKNOWN,
         .color = (uint32_t)strtoul(option(command, "color", "0"), NULL, 10),
-        .payloadType = option(command, "payload", NULL) ? NVTX_PAYLOAD_TYPE_INT64 : NVTX_PAYLOAD_UNKNOWN,
+        .payloadType =
+            option(command, "payload", NULL) ? NVTX_PAYLOAD_TYPE_INT64 : NVTX_PAYLOAD_UNKNOWN,
         .payload.llValue = strtol(option(command, "payload", "0"), NULL, 10),
-        .messageType = NVTX_MESSAGE_TYPE_ASCII, .message.ascii = spelling->text};
-    spelling->payload = (nvtxPayloadData_t){NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, strlen(spelling->text), spelling->text};
+        .messageType = NVTX_MESSAGE_TYPE_ASCII,
+        .message.ascii = spelling->text};
+    spelling->payload = (nvtxPayloadData_t){NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, strlen(spelling->text),
+                                            spelling->text};
     if (strstr(spelling->as, "wide")) { /* the name, and a character beyond 16 bits */
         size_t size = 0;
         for (; name[size]; size++)
@@ -53,9 +57,10 @@ static void spell(struct spelling *spelling, const struct command *command) {
     }
     if (strstr(spelling->as, "registered")) {
         spelling->event.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
-        spelling->event.message.registered = strstr(spelling->as, "wide")
-                                                 ? nvtxDomainRegisterStringW(spelling->domain, spelling->wide)
-                                                 : nvtxDomainRegisterStringA(spelling->domain, spelling->text);
+        spelling->event.message.registered =
+            strstr(spelling->as, "wide")
+                ? nvtxDomainRegisterStringW(spelling->domain, spelling->wide)
+                : nvtxDomainRegisterStringA(spelling->domain, spelling->text);
     }
 }
 

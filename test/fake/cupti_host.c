@@ -29,7 +29,8 @@ static pthread_mutex_t real_mutex = PTHREAD_MUTEX_INITIALIZER;
     CUptiResult cuptiProfilerHost##name(CUpti_Profiler_Host_##name##_Params *parameters) {         \
         ENTER(0);                                                                                  \
         pthread_mutex_lock(&real_mutex);                                                           \
-        CUptiResult result = ((__typeof__(&cuptiProfilerHost##name))real_function(__func__))(parameters); \
+        CUptiResult result =                                                                       \
+            ((__typeof__(&cuptiProfilerHost##name))real_function(__func__))(parameters);           \
         pthread_mutex_unlock(&real_mutex);                                                         \
         return result;                                                                             \
     }
@@ -65,7 +66,8 @@ size_t fake_image_size(size_t rows) {
 
 CUptiResult fake_image_clear(uint8_t *image, size_t size) {
     memset(image, 0, size);
-    ((struct fake_image *)image)->capacity = (size - sizeof(struct fake_image)) / sizeof(struct fake_row);
+    ((struct fake_image *)image)->capacity =
+        (size - sizeof(struct fake_image)) / sizeof(struct fake_row);
     return CUPTI_SUCCESS;
 }
 
@@ -107,13 +109,15 @@ static double row_value(const struct fake_row *row, const char *name) {
     return values[i].value;
 }
 
-CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params *parameters) {
+CUptiResult
+cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params *parameters) {
     const struct fake_image *image = (const void *)parameters->pCounterDataImage;
     if (parameters->rangeIndex < 2)
         ENTER(0);
     if (parameters->rangeIndex >= image->count)
         return CUPTI_ERROR_INVALID_PARAMETER;
     for (size_t i = 0; i < parameters->numMetrics; i++)
-        parameters->pMetricValues[i] = row_value(&image->rows[parameters->rangeIndex], parameters->ppMetricNames[i]);
+        parameters->pMetricValues[i] =
+            row_value(&image->rows[parameters->rangeIndex], parameters->ppMetricNames[i]);
     return CUPTI_SUCCESS;
 }

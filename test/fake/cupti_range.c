@@ -26,7 +26,8 @@ bool fake_range_profiler_is_on(int device) {
     return objects[device].enabled;
 }
 
-CUpti_ProfilerReplayMode fake_range_profiler_sees(const struct fake_work *work, bool traced_concurrently) {
+CUpti_ProfilerReplayMode fake_range_profiler_sees(const struct fake_work *work,
+                                                  bool traced_concurrently) {
     CUpti_RangeProfiler_Object *object = &objects[work->device];
     if (!object->running || work->kind != FAKE_KERNEL || work->graph)
         return CUPTI_Replay_INVALID;
@@ -61,12 +62,14 @@ CUptiResult cuptiRangeProfilerDisable(CUpti_RangeProfiler_Disable_Params *parame
     return fake_enter(__func__, 0);
 }
 
-CUptiResult cuptiRangeProfilerGetCounterDataSize(CUpti_RangeProfiler_GetCounterDataSize_Params *parameters) {
+CUptiResult
+cuptiRangeProfilerGetCounterDataSize(CUpti_RangeProfiler_GetCounterDataSize_Params *parameters) {
     parameters->counterDataSize = fake_image_size(parameters->maxNumOfRanges);
     return fake_enter(__func__, 0);
 }
 
-CUptiResult cuptiRangeProfilerCounterDataImageInitialize(CUpti_RangeProfiler_CounterDataImage_Initialize_Params *parameters) {
+CUptiResult cuptiRangeProfilerCounterDataImageInitialize(
+    CUpti_RangeProfiler_CounterDataImage_Initialize_Params *parameters) {
     ENTER(0);
     return fake_image_clear(parameters->pCounterData, parameters->counterDataSize);
 }
@@ -78,7 +81,8 @@ CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params *pa
     ENTER(0);
     CUptiResult result = cuptiProfilerHostGetNumOfPasses(&passes);
     fake_lock();
-    if (object->config.pConfig && (object->config.pConfig != parameters->pConfig || object->config.replayMode != parameters->replayMode))
+    if (object->config.pConfig && (object->config.pConfig != parameters->pConfig ||
+                                   object->config.replayMode != parameters->replayMode))
         fake_violation("the configuration changed on an object that was not made anew");
     if (parameters->passIndex != object->pass)
         fake_violation("a rotation was restarted or skipped a pass");
@@ -133,7 +137,8 @@ CUptiResult cuptiRangeProfilerDecodeData(CUpti_RangeProfiler_DecodeData_Params *
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiRangeProfilerGetCounterDataInfo(CUpti_RangeProfiler_GetCounterDataInfo_Params *parameters) {
+CUptiResult
+cuptiRangeProfilerGetCounterDataInfo(CUpti_RangeProfiler_GetCounterDataInfo_Params *parameters) {
     parameters->numTotalRanges = ((const struct fake_image *)parameters->pCounterDataImage)->count;
     return fake_enter(__func__, 0);
 }

@@ -53,18 +53,21 @@ CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *paramete
     if (by_time && fake_setting("FAKE_COMPUTE_MAJOR", 9) <= 8)
         return CUPTI_ERROR_NOT_SUPPORTED;
     if (!object->interval_ns) {
-        object->interval_ns = by_time ? parameters->samplingInterval : parameters->samplingInterval * 100 / 170;
+        object->interval_ns =
+            by_time ? parameters->samplingInterval : parameters->samplingInterval * 100 / 170;
         object->buffer_samples = parameters->hardwareBufferSize / SAMPLE_BYTES;
     }
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiPmSamplingGetCounterDataSize(CUpti_PmSampling_GetCounterDataSize_Params *parameters) {
+CUptiResult
+cuptiPmSamplingGetCounterDataSize(CUpti_PmSampling_GetCounterDataSize_Params *parameters) {
     parameters->counterDataSize = fake_image_size(parameters->maxSamples);
     return fake_enter(__func__, 0);
 }
 
-CUptiResult cuptiPmSamplingCounterDataImageInitialize(CUpti_PmSampling_CounterDataImage_Initialize_Params *parameters) {
+CUptiResult cuptiPmSamplingCounterDataImageInitialize(
+    CUpti_PmSampling_CounterDataImage_Initialize_Params *parameters) {
     ENTER(0);
     return fake_image_clear(parameters->pCounterData, parameters->counterDataSize);
 }
@@ -90,8 +93,9 @@ CUptiResult cuptiPmSamplingStop(CUpti_PmSampling_Stop_Params *parameters) {
     fake_sleep_until(fake_now_ns() + START_LATENCY_NS);
     object->running = false;
     object->stop_ns = fake_now_ns();
-    object->overflowed |= ++stops == fake_setting("FAKE_OVERFLOW", 0) ||
-                          (object->stop_ns - object->start_ns) / object->interval_ns > object->buffer_samples;
+    object->overflowed |=
+        ++stops == fake_setting("FAKE_OVERFLOW", 0) ||
+        (object->stop_ns - object->start_ns) / object->interval_ns > object->buffer_samples;
     return CUPTI_SUCCESS;
 }
 
@@ -106,7 +110,8 @@ static void add_work(struct fake_image *image, const struct fake_work *work) {
     for (struct fake_row *row = image->rows + 1; row < image->rows + image->count; row++) {
         uint64_t from_ns = work->start_ns > row->start_ns ? work->start_ns : row->start_ns;
         uint64_t to_ns = work->end_ns < row->end_ns ? work->end_ns : row->end_ns;
-        double share = to_ns > from_ns ? (double)(to_ns - from_ns) / (double)(row->end_ns - row->start_ns) : 0;
+        double share =
+            to_ns > from_ns ? (double)(to_ns - from_ns) / (double)(row->end_ns - row->start_ns) : 0;
         row->rates.sm += share * work->kernel.sm;
         row->rates.dram += share * work->kernel.dram;
         row->rates.l2 += share * work->kernel.l2;
@@ -118,17 +123,21 @@ static void add_work(struct fake_image *image, const struct fake_work *work) {
     }
 }
 
-static void fill_image(const CUpti_PmSampling_Object *object, struct fake_image *image, uint64_t count) {
+static void fill_image(const CUpti_PmSampling_Object *object, struct fake_image *image,
+                       uint64_t count) {
     image->count = count;
     for (uint64_t i = 1; i < count; i++)
-        image->rows[i] = (struct fake_row){object->start_ns + (i - 1) * object->interval_ns,
-                                           object->start_ns + i * object->interval_ns,
-                                           .context_switch = getenv("FAKE_FOREIGN") && i % 20 == 0 ? 100 : 0};
-    image->rows[0] = (struct fake_row){object->start_ns - 5000000, object->start_ns, {.sm = 77, .dram = 77}, 77};
+        image->rows[i] =
+            (struct fake_row){object->start_ns + (i - 1) * object->interval_ns,
+                              object->start_ns + i * object->interval_ns,
+                              .context_switch = getenv("FAKE_FOREIGN") && i % 20 == 0 ? 100 : 0};
+    image->rows[0] =
+        (struct fake_row){object->start_ns - 5000000, object->start_ns, {.sm = 77, .dram = 77}, 77};
     fake_lock();
     const struct fake_work *work;
     for (uint64_t age = 0; (work = fake_recent_work(age)); age++)
-        if (work->device == object - objects && work->start_ns < object->stop_ns && work->end_ns > object->start_ns)
+        if (work->device == object - objects && work->start_ns < object->stop_ns &&
+            work->end_ns > object->start_ns)
             add_work(image, work);
     fake_unlock();
 }
@@ -147,17 +156,21 @@ CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *parame
     if (object->undecoded && !object->spoiled)
         fill_image(object, image, object->has_backlog ? image->capacity : count);
     object->undecoded = false;
-    parameters->decodeStopReason = object->has_backlog ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
-                                                       : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
+    parameters->decodeStopReason = object->has_backlog
+                                       ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
+                                       : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiPmSamplingGetCounterDataInfo(CUpti_PmSampling_GetCounterDataInfo_Params *parameters) {
-    parameters->numCompletedSamples = ((const struct fake_image *)parameters->pCounterDataImage)->count;
+CUptiResult
+cuptiPmSamplingGetCounterDataInfo(CUpti_PmSampling_GetCounterDataInfo_Params *parameters) {
+    parameters->numCompletedSamples =
+        ((const struct fake_image *)parameters->pCounterDataImage)->count;
     return fake_enter(__func__, 0);
 }
 
-CUptiResult cuptiPmSamplingCounterDataGetSampleInfo(CUpti_PmSampling_CounterData_GetSampleInfo_Params *parameters) {
+CUptiResult cuptiPmSamplingCounterDataGetSampleInfo(
+    CUpti_PmSampling_CounterData_GetSampleInfo_Params *parameters) {
     const struct fake_image *image = (const void *)parameters->pCounterDataImage;
     parameters->startTimestamp = image->rows[parameters->sampleIndex].start_ns;
     parameters->endTimestamp = image->rows[parameters->sampleIndex].end_ns;

@@ -32,12 +32,24 @@ static size_t full_count;
 
 #define NAMED(name) [CUPTI_DRIVER_TRACE_CBID_##name] = #name
 static const char *const call_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
-    NAMED(cuDeviceGetCount),     NAMED(cuDevicePrimaryCtxRetain), NAMED(cuDevicePrimaryCtxReset_v2),
-    NAMED(cuCtxSynchronize),     NAMED(cuStreamSynchronize),      NAMED(cuStreamBeginCapture_v2),
-    NAMED(cuStreamEndCapture),   NAMED(cuGraphLaunch),            NAMED(cuLaunchKernel),
-    NAMED(cuLaunchKernelEx),     NAMED(cuMemcpyHtoDAsync_v2),     NAMED(cuMemcpyDtoH_v2),
-    NAMED(cuMemsetD8_v2),        NAMED(cuMemsetD8Async),          NAMED(cuMemAlloc_v2),
-    NAMED(cuMemFree_v2),         NAMED(cuProfilerStart),          NAMED(cuProfilerStop),
+    NAMED(cuDeviceGetCount),
+    NAMED(cuDevicePrimaryCtxRetain),
+    NAMED(cuDevicePrimaryCtxReset_v2),
+    NAMED(cuCtxSynchronize),
+    NAMED(cuStreamSynchronize),
+    NAMED(cuStreamBeginCapture_v2),
+    NAMED(cuStreamEndCapture),
+    NAMED(cuGraphLaunch),
+    NAMED(cuLaunchKernel),
+    NAMED(cuLaunchKernelEx),
+    NAMED(cuMemcpyHtoDAsync_v2),
+    NAMED(cuMemcpyDtoH_v2),
+    NAMED(cuMemsetD8_v2),
+    NAMED(cuMemsetD8Async),
+    NAMED(cuMemAlloc_v2),
+    NAMED(cuMemFree_v2),
+    NAMED(cuProfilerStart),
+    NAMED(cuProfilerStop),
 };
 
 CUptiResult fake_enter(const char *function, long detail) {
@@ -55,14 +67,15 @@ CUptiResult fake_enter(const char *function, long detail) {
     if (!rule || strncmp(rule, function, strlen(function)) != 0 || rule[strlen(function)] != ':')
         return CUPTI_SUCCESS;
     long result = strtol(rule + strlen(function) + 1, &rule, 10);
-    return !*rule || ++matching_calls == strtol(rule + 1, NULL, 10) ? (CUptiResult)result : CUPTI_SUCCESS;
+    return !*rule || ++matching_calls == strtol(rule + 1, NULL, 10) ? (CUptiResult)result
+                                                                    : CUPTI_SUCCESS;
 }
 
 static void on_api(int id, bool entering, const void *parameters, CUresult *result,
                    const char *symbol, uint32_t correlation, uint64_t *data) {
     CUpti_CallbackFunc listener = callback;
-    CUpti_CallbackData call = {entering ? CUPTI_API_ENTER : CUPTI_API_EXIT, call_names[id], parameters,
-                               .symbolName = symbol, .correlationId = correlation};
+    CUpti_CallbackData call = {entering ? CUPTI_API_ENTER : CUPTI_API_EXIT, call_names[id],
+                               parameters, .symbolName = symbol, .correlationId = correlation};
     call.functionReturnValue = result;
     call.correlationData = data;
     cuCtxGetCurrent(&call.context);
@@ -75,7 +88,8 @@ static void on_context(CUcontext context, bool created) {
     CUpti_CallbackFunc listener = callback;
     if (listener && resources_enabled)
         listener(callback_context, CUPTI_CB_DOMAIN_RESOURCE,
-                 created ? CUPTI_CBID_RESOURCE_CONTEXT_CREATED : CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                 created ? CUPTI_CBID_RESOURCE_CONTEXT_CREATED
+                         : CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
                  &(CUpti_ResourceData){context});
 }
 
@@ -87,26 +101,44 @@ static void on_context(CUcontext context, bool created) {
 static void record_write(void *record, CUpti_ActivityKind kind, const struct fake_work *work) {
     const int32_t *size = (const int32_t *)work->dimensions;
     if (work->kind == FAKE_KERNEL)
-        *(cupti_kernel_record *)record = (cupti_kernel_record){
-            kind, PLACE(record, work), .name = work->kernel.name,
-            .registersPerThread = (uint16_t)work->kernel.registers,
-            .staticSharedMemory = work->kernel.static_shared_bytes, .gridX = size[0], .gridY = size[1],
-            .gridZ = size[2], .blockX = size[3], .blockY = size[4], .blockZ = size[5],
-            .dynamicSharedMemory = size[6]};
+        *(cupti_kernel_record *)record =
+            (cupti_kernel_record){kind,
+                                  PLACE(record, work),
+                                  .name = work->kernel.name,
+                                  .registersPerThread = (uint16_t)work->kernel.registers,
+                                  .staticSharedMemory = work->kernel.static_shared_bytes,
+                                  .gridX = size[0],
+                                  .gridY = size[1],
+                                  .gridZ = size[2],
+                                  .blockX = size[3],
+                                  .blockY = size[4],
+                                  .blockZ = size[5],
+                                  .dynamicSharedMemory = size[6]};
     else if (work->kind == FAKE_COPY)
-        *(cupti_copy_record *)record = (cupti_copy_record){
-            kind, PLACE(record, work), .bytes = work->bytes,
-            .copyKind = work->to_host ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
-            .srcKind = work->to_host ? CUPTI_ACTIVITY_MEMORY_KIND_DEVICE : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
-            .dstKind = work->to_host ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE};
+        *(cupti_copy_record *)record =
+            (cupti_copy_record){kind,
+                                PLACE(record, work),
+                                .bytes = work->bytes,
+                                .copyKind = work->to_host ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH
+                                                          : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+                                .srcKind = work->to_host ? CUPTI_ACTIVITY_MEMORY_KIND_DEVICE
+                                                         : CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
+                                .dstKind = work->to_host ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED
+                                                         : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE};
     else if (work->kind == FAKE_MEMSET)
-        *(cupti_memset_record *)record = (cupti_memset_record){kind, PLACE(record, work), .bytes = work->bytes};
+        *(cupti_memset_record *)record =
+            (cupti_memset_record){kind, PLACE(record, work), .bytes = work->bytes};
     else
         *(cupti_memory_record *)record = (cupti_memory_record){
-            kind, work->kind == FAKE_FREE ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE
-                                          : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION,
-            CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, work->correlation, work->address, work->bytes,
-            work->start_ns, .deviceId = (uint32_t)work->device};
+            kind,
+            work->kind == FAKE_FREE ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE
+                                    : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION,
+            CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+            work->correlation,
+            work->address,
+            work->bytes,
+            work->start_ns,
+            .deviceId = (uint32_t)work->device};
 }
 
 /* The fake keeps each record's end behind it, so that a forced flush can void it. */
@@ -119,7 +151,8 @@ static bool deliver(struct lent_buffer *buffer, bool forced) {
     uint64_t now_ns = fake_now_ns();
     if (!buffer->bytes || (!forced && buffer->finished_ns > now_ns))
         return false;
-    for (uint8_t *record = buffer->bytes; record < buffer->bytes + buffer->used; record += RECORD_BYTES)
+    for (uint8_t *record = buffer->bytes; record < buffer->bytes + buffer->used;
+         record += RECORD_BYTES)
         if (*end_of(record) > now_ns) /* kernels, copies and memsets have their times alike */
             ((cupti_kernel_record *)record)->start = ((cupti_kernel_record *)record)->end = 0;
     complete_buffer(NULL, 0, buffer->bytes, buffer->size, buffer->used);
@@ -158,20 +191,24 @@ static void record_add(CUpti_ActivityKind kind, const struct fake_work *work) {
 }
 
 static void on_work(struct fake_work *work) {
-    static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-                                               CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2,
-                                               CUPTI_ACTIVITY_KIND_MEMORY2};
+    static const CUpti_ActivityKind kinds[] = {
+        CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+        CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY2};
     CUpti_ActivityKind kind = kinds[work->kind];
     if (work->kind == FAKE_KERNEL && enabled_kinds[CUPTI_ACTIVITY_KIND_KERNEL])
         kind = CUPTI_ACTIVITY_KIND_KERNEL;
     fake_lock();
-    CUpti_ProfilerReplayMode mode = fake_range_profiler_sees(work, enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]);
+    CUpti_ProfilerReplayMode mode =
+        fake_range_profiler_sees(work, enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]);
     uint64_t end_ns = work->end_ns;
     if (mode != CUPTI_Replay_INVALID)
         work->start_ns = work->end_ns = 0;
     record_add(kind, work);
     if (mode == CUPTI_UserReplay)
-        record_add(kind, &(struct fake_work){FAKE_KERNEL, {"WaitNs"}, {1, 1, 1, 1, 1, 1}, .correlation = work->correlation});
+        record_add(kind, &(struct fake_work){FAKE_KERNEL,
+                                             {"WaitNs"},
+                                             {1, 1, 1, 1, 1, 1},
+                                             .correlation = work->correlation});
     fake_unlock();
     if (mode == CUPTI_KernelReplay)
         fake_sleep_until(end_ns + 1000000 * (uint64_t)fake_setting("FAKE_REPLAY_MS", 1));
@@ -220,9 +257,11 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain) {
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber,
+                              CUpti_CallbackDomain domain) {
     ENTER(domain);
-    for (int id = 0; domain == CUPTI_CB_DOMAIN_DRIVER_API && id < CUPTI_DRIVER_TRACE_CBID_SIZE; id++)
+    for (int id = 0; domain == CUPTI_CB_DOMAIN_DRIVER_API && id < CUPTI_DRIVER_TRACE_CBID_SIZE;
+         id++)
         enabled_calls[id] = enable;
     return CUPTI_SUCCESS;
 }
@@ -255,14 +294,12 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) {
-    return fake_enter(__func__, attribute);
-}
-
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     ENTER(kind);
-    if ((kind == CUPTI_ACTIVITY_KIND_KERNEL && enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]) ||
-        (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && enabled_kinds[CUPTI_ACTIVITY_KIND_KERNEL]))
+    if ((kind == CUPTI_ACTIVITY_KIND_KERNEL &&
+         enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]) ||
+        (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL &&
+         enabled_kinds[CUPTI_ACTIVITY_KIND_KERNEL]))
         return CUPTI_ERROR_NOT_COMPATIBLE;
     enabled_kinds[kind] = true;
     return CUPTI_SUCCESS;

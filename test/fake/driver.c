@@ -50,7 +50,9 @@ void fake_unlock(void) {
 }
 
 const struct fake_work *fake_recent_work(uint64_t age) {
-    return age < history_count && age < FAKE_HISTORY ? &history[(history_count - 1 - age) % FAKE_HISTORY] : NULL;
+    return age < history_count && age < FAKE_HISTORY
+               ? &history[(history_count - 1 - age) % FAKE_HISTORY]
+               : NULL;
 }
 
 bool fake_is_capturing(void) {
@@ -65,7 +67,9 @@ uint64_t fake_now_ns(void) {
 
 void fake_sleep_until(uint64_t time_ns) {
     for (uint64_t now_ns; (now_ns = fake_now_ns()) < time_ns;)
-        nanosleep(&(struct timespec){(time_t)((time_ns - now_ns) / 1000000000), (long)((time_ns - now_ns) % 1000000000)}, NULL);
+        nanosleep(&(struct timespec){(time_t)((time_ns - now_ns) / 1000000000),
+                                     (long)((time_ns - now_ns) % 1000000000)},
+                  NULL);
 }
 
 long fake_setting(const char *name, long fallback) {
@@ -85,10 +89,12 @@ void fake_violation(const char *what) {
     uint64_t data = 0;                                                                             \
     const struct fake_hooks *listener = hooks;                                                     \
     if (listener)                                                                                  \
-        listener->api(CUPTI_DRIVER_TRACE_CBID_##name, true, parameters, &result, symbol, correlation, &data); \
+        listener->api(CUPTI_DRIVER_TRACE_CBID_##name, true, parameters, &result, symbol,           \
+                      correlation, &data);                                                         \
     __VA_ARGS__;                                                                                   \
     if (listener)                                                                                  \
-        listener->api(CUPTI_DRIVER_TRACE_CBID_##name, false, parameters, &result, symbol, correlation, &data); \
+        listener->api(CUPTI_DRIVER_TRACE_CBID_##name, false, parameters, &result, symbol,          \
+                      correlation, &data);                                                         \
     return result
 
 static struct CUstream_st *stream_of(CUstream stream) {
@@ -270,7 +276,8 @@ CUresult cuStreamQuery(CUstream stream) {
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
     fake_lock();
-    *status = stream_of(stream)->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    *status = stream_of(stream)->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                         : CU_STREAM_CAPTURE_STATUS_NONE;
     fake_unlock();
     return CUDA_SUCCESS;
 }
@@ -326,24 +333,29 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         CUfunction function;
         unsigned dimensions[7];
         CUstream stream;
-    } parameters = {function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes}, stream};
+    } parameters = {
+        function, {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes}, stream};
     TRACED(cuLaunchKernel, &parameters, ((struct fake_kernel *)function)->name,
            result = submit_kernel(function, parameters.dimensions, stream, correlation));
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments,
+                          void **extra) {
     const void *parameters[] = {config, function};
     TRACED(cuLaunchKernelEx, parameters, ((struct fake_kernel *)function)->name,
-           result = submit_kernel(function, (const unsigned *)config, config->hStream, correlation));
+           result =
+               submit_kernel(function, (const unsigned *)config, config->hStream, correlation));
 }
 
 /* Transfers move ten bytes a nanosecond. */
 static struct fake_work transfer(enum fake_work_kind kind, size_t bytes, bool to_host) {
-    return (struct fake_work){kind, {.duration_ns = bytes / 10 + 1}, .bytes = bytes, .to_host = to_host};
+    return (struct fake_work){
+        kind, {.duration_ns = bytes / 10 + 1}, .bytes = bytes, .to_host = to_host};
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
-    TRACED(cuMemcpyHtoDAsync_v2, NULL, NULL, submit(stream, transfer(FAKE_COPY, bytes, false), correlation));
+    TRACED(cuMemcpyHtoDAsync_v2, NULL, NULL,
+           submit(stream, transfer(FAKE_COPY, bytes, false), correlation));
 }
 
 /* It returns a while after its work is done, so the record can overtake the call. */
@@ -353,23 +365,27 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
 }
 
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
-    TRACED(cuMemsetD8_v2, NULL, NULL, submit(NULL, transfer(FAKE_MEMSET, bytes / 1000, false), correlation));
+    TRACED(cuMemsetD8_v2, NULL, NULL,
+           submit(NULL, transfer(FAKE_MEMSET, bytes / 1000, false), correlation));
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
-    TRACED(cuMemsetD8Async, NULL, NULL, submit(stream, transfer(FAKE_MEMSET, bytes, false), correlation));
+    TRACED(cuMemsetD8Async, NULL, NULL,
+           submit(stream, transfer(FAKE_MEMSET, bytes, false), correlation));
 }
 
 /* An allocation's address is its size. */
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     *address = bytes;
     TRACED(cuMemAlloc_v2, NULL, NULL,
-           submit(NULL, (struct fake_work){FAKE_ALLOCATE, .bytes = bytes, .address = bytes}, correlation));
+           submit(NULL, (struct fake_work){FAKE_ALLOCATE, .bytes = bytes, .address = bytes},
+                  correlation));
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
     TRACED(cuMemFree_v2, NULL, NULL,
-           submit(NULL, (struct fake_work){FAKE_FREE, .bytes = address, .address = address}, correlation));
+           submit(NULL, (struct fake_work){FAKE_FREE, .bytes = address, .address = address},
+                  correlation));
 }
 
 CUresult cuProfilerStart(void);

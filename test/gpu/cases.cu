@@ -197,9 +197,9 @@ static int window() {
 int main(int count, char **words) {
 #define CASE(name) {#name, name}
     const std::pair<const char *, int (*)()> cases[] = {
-        CASE(one_kernel),  CASE(param),         CASE(every_launch), CASE(graph),
-        CASE(count_once),  CASE(changing_work), CASE(threads),      CASE(mutual_wait),
-        CASE(leave_running), CASE(long_kernels), CASE(reset),       CASE(window)};
+        CASE(one_kernel),    CASE(param),         CASE(every_launch), CASE(graph),
+        CASE(count_once),    CASE(changing_work), CASE(threads),      CASE(mutual_wait),
+        CASE(leave_running), CASE(long_kernels),  CASE(reset),        CASE(window)};
     for (auto [name, run] : cases)
         if (count == 2 && !strcmp(name, words[1]))
             return cudaMalloc(&data, 1 << 28) ? 1 : run();

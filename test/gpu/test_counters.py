@@ -16,11 +16,15 @@ def reference(tmp_path_factory):
 def test_replay_agrees_with_ncu_on_throughput_and_time(profile, reference):
     report = profile(ZOO, 6, ranges="round").report()
     time_errors = {
-        name: report.range(f"round/{name}")["kernels"][0]["gpu_time"]["median_ns"] / launch.duration_ns - 1
+        name: report.range(f"round/{name}")["kernels"][0]["gpu_time"]["median_ns"]
+        / launch.duration_ns
+        - 1
         for name, launch in reference.items()
     }
     worst = max(zoo_errors(report, reference).values())
-    print(f"replay: worst {worst:.2f} points; times", {n: f"{e:+.1%}" for n, e in time_errors.items()})
+    print(
+        f"replay: worst {worst:.2f} points; times", {n: f"{e:+.1%}" for n, e in time_errors.items()}
+    )
     assert report.range("round")["counters"]["method"] == "replay"
     assert worst <= 1.5
     assert max(map(abs, time_errors.values())) <= 0.02
@@ -67,7 +71,9 @@ def test_every_named_set_can_be_replayed(profile):
 
 @pytest.mark.parametrize("counters", ["replay", "rotate"])
 def test_a_measured_kernel_takes_effect_once(profile, counters):
-    assert profile(CASES, "count_once", counters=counters).report().range("add")["sm_pct"] is not None
+    assert (
+        profile(CASES, "count_once", counters=counters).report().range("add")["sm_pct"] is not None
+    )
 
 
 def test_a_launch_is_replayed_again_when_its_duration_changes(profile):
@@ -139,6 +145,8 @@ def test_a_framework_gets_throughput_with_no_settings(profile, tmp_path, framewo
     (tmp_path / "program.py").write_text(FRAMEWORKS[framework])
     report = profile(sys.executable, "program.py").report()
     top = report["kernels"][0]
-    print(framework, top["short_name"], top["sm_pct"], top["memory_pct"], report["total"]["counters"])
+    print(
+        framework, top["short_name"], top["sm_pct"], top["memory_pct"], report["total"]["counters"]
+    )
     assert max(top["sm_pct"], top["memory_pct"]) > 5
     assert report["complete"]

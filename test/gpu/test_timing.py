@@ -7,7 +7,9 @@ from harness import GPUPROF, LIBRARY, clean_environment, execute
 
 
 def test_the_doctor_finds_nothing_wrong(tmp_path):
-    assert "permitted and free" in execute([GPUPROF, "doctor"], tmp_path, clean_environment()).stdout
+    assert (
+        "permitted and free" in execute([GPUPROF, "doctor"], tmp_path, clean_environment()).stdout
+    )
 
 
 @pytest.mark.parametrize("trace", ["summary", "gpu", "api"])

@@ -16,70 +16,72 @@
 
 #define TID (blockIdx.x * (size_t)blockDim.x + threadIdx.x)
 __global__ void k_fill(unsigned *a, size_t n) {
-  for (size_t i = TID; i < n; i += gridDim.x * (size_t)blockDim.x)
-    a[i] = 0x3c003c00u | ((i * 2654435761u) & 0x80ff80ffu);
+    for (size_t i = TID; i < n; i += gridDim.x * (size_t)blockDim.x)
+        a[i] = 0x3c003c00u | ((i * 2654435761u) & 0x80ff80ffu);
 }
-__global__ void k_copy(const float4 *a, float4 *b) { b[TID] = a[TID]; }
+__global__ void k_copy(const float4 *a, float4 *b) {
+    b[TID] = a[TID];
+}
 __global__ void k_fma(float *o, int n) {
-  float a = TID, b = a + 1, c = a + 2, d = a + 3;
+    float a = TID, b = a + 1, c = a + 2, d = a + 3;
 #pragma unroll 16
-  for (int i = 0; i < n; i++) {
-    a = a * .99f + b;
-    b = b * .98f + c;
-    c = c * .97f + d;
-    d = d * .5f + a;
-  }
-  o[TID] = a + b + c + d;
+    for (int i = 0; i < n; i++) {
+        a = a * .99f + b;
+        b = b * .98f + c;
+        c = c * .97f + d;
+        d = d * .5f + a;
+    }
+    o[TID] = a + b + c + d;
 }
 __global__ void k_fp64(double *o, int n) {
-  double a = TID, b = a + 1;
+    double a = TID, b = a + 1;
 #pragma unroll 16
-  for (int i = 0; i < n; i++) {
-    a = a * .99 + .1;
-    b = b * .98 + .2;
-  }
-  o[TID] = a + b;
+    for (int i = 0; i < n; i++) {
+        a = a * .99 + .1;
+        b = b * .98 + .2;
+    }
+    o[TID] = a + b;
 }
 __global__ void k_sfu(float *o, int n) {
-  float a = TID, b = a + 1;
+    float a = TID, b = a + 1;
 #pragma unroll 16
-  for (int i = 0; i < n; i++) {
-    a = __sinf(a);
-    b = __cosf(b);
-  }
-  o[TID] = a + b;
+    for (int i = 0; i < n; i++) {
+        a = __sinf(a);
+        b = __cosf(b);
+    }
+    o[TID] = a + b;
 }
 __global__ void k_alu(unsigned *o, int n) {
-  unsigned a = TID, b = a * 7;
+    unsigned a = TID, b = a * 7;
 #pragma unroll 16
-  for (int i = 0; i < n; i++) {
-    a = __funnelshift_l(a, a, 5) ^ b;
-    b = __funnelshift_l(b, b, 9) ^ a;
-  }
-  o[TID] = a ^ b;
+    for (int i = 0; i < n; i++) {
+        a = __funnelshift_l(a, a, 5) ^ b;
+        b = __funnelshift_l(b, b, 9) ^ a;
+    }
+    o[TID] = a ^ b;
 }
 __global__ void k_smem(float *o, int n) {
-  __shared__ volatile float s[8192];
-  for (int i = threadIdx.x; i < 8192; i += 256)
-    s[i] = i;
-  __syncthreads();
-  float a = 0;
-  for (int i = 0; i < n; i++)
-    a += s[(threadIdx.x * 8 + i) & 8191];
-  o[TID] = a;
+    __shared__ volatile float s[8192];
+    for (int i = threadIdx.x; i < 8192; i += 256)
+        s[i] = i;
+    __syncthreads();
+    float a = 0;
+    for (int i = 0; i < n; i++)
+        a += s[(threadIdx.x * 8 + i) & 8191];
+    o[TID] = a;
 }
 __global__ void k_l2(const float4 *a, float *o, int n) {
-  float s = 0;
-  for (int i = 0; i < n; i++)
-    s += __ldcg(&a[(TID + i * 65536u) & ((1u << 19) - 1)]).x;
-  o[TID] = s;
+    float s = 0;
+    for (int i = 0; i < n; i++)
+        s += __ldcg(&a[(TID + i * 65536u) & ((1u << 19) - 1)]).x;
+    o[TID] = s;
 }
 __global__ void k_gather(const float *a, float *o) {
-  o[TID] = a[(TID * 2654435761u) & ((1u << 28) - 1)];
+    o[TID] = a[(TID * 2654435761u) & ((1u << 28) - 1)];
 }
 __global__ void k_atomic(float *o, int n) {
-  for (int i = 0; i < n; i++)
-    atomicAdd(&o[(TID * 33 + i * 4099) & 0xfffff], 1.f);
+    for (int i = 0; i < n; i++)
+        atomicAdd(&o[(TID * 33 + i * 4099) & 0xfffff], 1.f);
 }
 __global__ void k_tiny() {}
 
@@ -113,7 +115,8 @@ static void run_storm(bool from_graph, int launches) {
     for (int repeat = 0; repeat < 5; repeat++) {
         double start_s = now_s();
         for (int i = 0; i < launches / 100; i++)
-            in_range("storm", [&] { from_graph ? (void)cudaGraphLaunch(executable, stream) : hundred(); });
+            in_range("storm",
+                     [&] { from_graph ? (void)cudaGraphLaunch(executable, stream) : hundred(); });
         cudaStreamSynchronize(stream);
         best_s = fmin(best_s, now_s() - start_s);
     }
