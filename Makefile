@@ -1,5 +1,6 @@
 # make            the library and the command
 # make demo       profile an example, or without a GPU show a real recording
+# make examples   build the examples that the docs use; needs nvcc
 # make test       every test that needs no GPU, plain and under ASan, UBSan and TSan
 # make test-gpu   the tests on a real GPU
 # make bench      accuracy and cost on a real GPU
@@ -15,9 +16,9 @@ SONAME := libgpuprof.so.0
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all demo clean
+.PHONY: all demo examples clean
 
-all: $(BUILD)/lib/libgpuprof.so $(BUILD)/bin/gpuprof
+all: $(BUILD)/lib/libgpuprof.so $(BUILD)/bin/gpuprof $(BUILD)/python/libgpuprof
 
 ifneq ($(MAKECMDGOALS),clean)
 include $(DEPS)/build.mk
@@ -68,6 +69,10 @@ $(BUILD)/bin/gpuprof: $(COMMAND_OBJECTS) $(BUILD)/obj/core.a
 	@echo "link $@"
 	@$(LINK) $^ $(LIBRARIES) -o $@
 
+$(BUILD)/python/libgpuprof:
+	@mkdir -p $(@D)
+	@ln -sfnr libinject/python/libgpuprof $@
+
 # A CUPTI that was fetched is in no place where gpuprof would look.
 WITH_CUPTI = $(if $(CUPTI_WAS_FETCHED),GPUPROF_CUPTI=$(abspath $(CUPTI_LIBRARY)))
 
@@ -84,6 +89,18 @@ $(BUILD)/examples/demo: examples/demo.c
 	@mkdir -p $(@D)
 	@echo "cc $<"
 	@$(COMPILE) $< -ldl -o $@
+
+GPU_ARCH ?= native
+examples: all $(patsubst %.cu,$(BUILD)/%,$(wildcard examples/*.cu)) $(BUILD)/examples/demo
+
+$(BUILD)/%: %.cu
+	@mkdir -p $(@D)
+	@echo "nvcc $<"
+	@$(NVCC) -O2 -std=c++17 -arch=$(GPU_ARCH) -Iinclude $< $(NVCC_FLAGS) -ldl -o $@
+
+$(BUILD)/examples/gemm: NVCC_FLAGS := -lcublas
+$(BUILD)/examples/harness: NVCC_FLAGS := -L$(BUILD)/lib -lgpuprof -Xlinker -rpath,'$$ORIGIN/../lib'
+$(BUILD)/examples/harness: include/gpuprof.h | $(BUILD)/lib/libgpuprof.so
 
 clean:
 	rm -rf $(BUILD)

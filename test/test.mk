@@ -57,17 +57,9 @@ test:
 	@$(MAKE) test-asan
 	@$(MAKE) test-tsan
 
-GPU_PROGRAMS := $(patsubst %.cu,$(BUILD)/%,$(wildcard test/gpu/*.cu examples/*.cu))
-GPU_ARCH ?= native
-
-$(BUILD)/%: %.cu
-	@mkdir -p $(@D)
-	@echo "nvcc $<"
-	@$(NVCC) -O2 -std=c++17 -arch=$(GPU_ARCH) -Iinclude $< $(NVCC_FLAGS) -ldl -o $@
-
 $(BUILD)/test/gpu/zoo: NVCC_FLAGS := -lcublas
 
-gpu-programs: all $(GPU_PROGRAMS) $(BUILD)/examples/demo
+gpu-programs: examples $(patsubst %.cu,$(BUILD)/%,$(wildcard test/gpu/*.cu))
 
 .PHONY: require-gpu
 require-gpu: $(BUILD)/examples/demo

@@ -51,5 +51,5 @@ void *map_next(const struct map *map, const void *value);
 
 /* The body may remove the current entry, and must not insert. */
 #define MAP_FOR_EACH(type, item, map)                                                              \
-    for (type *item = map_next(map, NULL), *item##_next;                                           \
+    for (__typeof__(type) *item = map_next(map, NULL), *item##_next;                               \
          (item) && (item##_next = map_next(map, item), true); (item) = item##_next)

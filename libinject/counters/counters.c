@@ -114,6 +114,15 @@ static bool choose_method(struct counters *counters, struct launch_site *site) {
     return replay_wants(&counters->replay, place.key) && try_replay(counters, site, NULL);
 }
 
+/* Under the gate, since an order's owner may withdraw it at any other time. */
+static bool order_wants(struct counters *counters, struct replay_order *order,
+                        const struct launch_site *site) {
+    pthread_rwlock_rdlock(&counters->arbiter.gate);
+    bool wanted = order == counters->order && !order->skips(order->context, site->kernel->text);
+    gate_open(counters);
+    return wanted;
+}
+
 static void before_launch(void *context, struct launch_site *site) {
     struct counters *counters = context;
     struct replay_order *order = atomic_load_explicit(&counters->order, memory_order_acquire);
@@ -122,8 +131,7 @@ static void before_launch(void *context, struct launch_site *site) {
         return;
     bool is_kernel = site->kind == CALL_KERNEL;
     if (order) {
-        if (is_kernel && !site->kernel->is_communication &&
-            !order->skips(order->context, site->kernel->text) && try_replay(counters, site, order))
+        if (is_kernel && order_wants(counters, order, site) && try_replay(counters, site, order))
             return;
     } else if (site->kind <= CALL_GRAPH && counters->method == METHOD_SAMPLE) {
         sample(counters, site);

@@ -3,12 +3,13 @@
 #include <dlfcn.h>
 
 /* From nvml.h, which is not among the headers that CUPTI needs. */
-enum { NVML_INIT_FLAG_NO_ATTACH = 2, NVML_CLOCK_SM = 1, NVML_CLOCK_MEM = 2 };
+enum { NVML_CLOCK_SM = 1, NVML_CLOCK_MEM = 2 };
 
 static void nvml_load(struct nvml *nvml) {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
-    int (*init)(unsigned) = library ? dlsym(library, "nvmlInitWithFlags") : NULL;
-    if (!init || init(NVML_INIT_FLAG_NO_ATTACH))
+    /* With the flag that spares attaching to every GPU, none is found by its UUID. */
+    int (*init)(void) = library ? dlsym(library, "nvmlInit_v2") : NULL;
+    if (!init || init())
         return;
     nvml->clock = dlsym(library, "nvmlDeviceGetClockInfo");
     nvml->throttle_reasons = dlsym(library, "nvmlDeviceGetCurrentClocksEventReasons");

@@ -36,7 +36,7 @@ int InitializeInjection(void) {
     int saved_errno = errno;
     struct profiler *profiler = profiler_get(NULL, true, NULL);
     if (profiler)
-        profiler_attach_cuda(profiler);
+        profiler_attach_cuda(profiler, false);
     errno = saved_errno;
     return 1;
 }

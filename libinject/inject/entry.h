@@ -12,3 +12,12 @@ void *entry_in_first_copy(const char *name);
         if (first)                                                                                 \
             return first(__VA_ARGS__);                                                             \
     } while (0)
+
+#define FORWARD_VOID(function, ...)                                                                \
+    do {                                                                                           \
+        __typeof__(&(function)) first = entry_in_first_copy(#function);                            \
+        if (first) {                                                                               \
+            first(__VA_ARGS__);                                                                    \
+            return;                                                                                \
+        }                                                                                          \
+    } while (0)

@@ -127,6 +127,7 @@ static int profiler_assemble(struct profiler *profiler, struct error *error) {
     const struct settings *settings = &profiler->settings;
     struct capture *capture = &profiler->capture;
     profiler->pid = getpid();
+    profiler->measure_mutex = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
     profiler->tried_cuda = process.cuda_is_lost;
     profiler->nvtx_may_be_late = process.nvtx_may_be_late;
     error_format(&profiler->cuda_failure, "CUDA started before this process was forked");
@@ -185,9 +186,9 @@ static int trace_cuda(struct profiler *profiler, struct error *error) {
     const struct settings *settings = &profiler->settings;
     struct capture *capture = &profiler->capture;
     char version[32];
-    int code = driver_load(&capture->driver, false, error);
-    if (code || (code = cupti_load(&capture->cupti, settings_text(settings, SETTING_CUPTI),
-                                   capture->driver.version / 1000, error)))
+    int code = cupti_load(&capture->cupti, settings_text(settings, SETTING_CUPTI),
+                          capture->driver.version / 1000, error);
+    if (code)
         return code;
     cupti_read_version(&capture->cupti);
     capture_info("cupti", capture->cupti.path);
@@ -207,20 +208,42 @@ static int trace_cuda(struct profiler *profiler, struct error *error) {
     return code;
 }
 
-void profiler_attach_cuda(struct profiler *profiler) {
+static void note_late_start(struct profiler *profiler) {
+    CUcontext current;
+    if (profiler->nvtx_may_be_late && *profiler->root &&
+        profiler->capture.driver.context_current(&current) != CUDA_ERROR_NOT_INITIALIZED)
+        capture_warn("CUDA started before gpuprof was loaded, so earlier work is not seen. Nor are "
+                     "the NVTX ranges of a library, such as torch.cuda.nvtx or nvtx, that has made "
+                     "an NVTX call already; gpuprof's own ranges always are");
+    profiler->nvtx_may_be_late = false;
+}
+
+static void attach(struct profiler *profiler, bool by_program) {
+    struct error *failure = &profiler->cuda_failure;
+    int code = driver_load(&profiler->capture.driver, by_program, failure);
+    if (code == -ENOENT && by_program)
+        return;
+    if (code || trace_cuda(profiler, failure)) {
+        capture_warn("GPU work is not recorded, only NVTX ranges: %s", failure->message);
+        capture_append(ENTRY_LOSS, LOSS_TRACING, NULL, 0, NULL, 0);
+        counters_stop(&profiler->counters, 0);
+    } else {
+        error_format(failure, "the program shut CUPTI down, or another profiler took it over");
+        if (by_program)
+            note_late_start(profiler);
+        profiler->tracing = true;
+    }
+    (void)atexit(finish_at_exit); /* now in front of the driver's and CUPTI's */
+}
+
+void profiler_attach_cuda(struct profiler *profiler, bool by_program) {
     capture_quiet_begin();
     pthread_mutex_lock(&process.mutex);
     if (!profiler->tried_cuda) {
         profiler->tried_cuda = true;
-        if (trace_cuda(profiler, &profiler->cuda_failure)) {
-            capture_warn("GPU work is not recorded, only NVTX ranges: %s",
-                         profiler->cuda_failure.message);
-            capture_append(ENTRY_LOSS, LOSS_TRACING, NULL, 0, NULL, 0);
-            counters_stop(&profiler->counters, 0);
-        } else {
-            profiler->tracing = true;
-        }
-        (void)atexit(finish_at_exit); /* now in front of the driver's and CUPTI's */
+        attach(profiler, by_program);
+    } else if (!by_program && profiler->tracing) {
+        (void)atexit(finish_at_exit); /* the driver starts only now */
     }
     pthread_mutex_unlock(&process.mutex);
     capture_quiet_end();

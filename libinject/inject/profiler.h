@@ -41,6 +41,10 @@ struct profiler {
     struct sequencer sequencer;
     struct output output;
     struct worker worker;
+    /* What gpuprof_measure keeps from call to call. */
+    pthread_mutex_t measure_mutex;
+    struct replay_order measure_order;
+    struct map measure_cache;
     bool tried_cuda;
     atomic_bool tracing;       /* CUPTI is attached and alive */
     struct error cuda_failure; /* why not, if it was tried */
@@ -57,8 +61,9 @@ struct profiler *profiler_get(const struct settings *overrides, bool saves, stru
 /* The profiler if it runs. Any thread. */
 struct profiler *profiler_peek(void);
 
-/* Starts tracing, whether or not contexts exist. The driver must be in the process. Any thread. */
-void profiler_attach_cuda(struct profiler *profiler);
+/* Starts tracing, whether or not contexts exist. Unless it is the driver that calls, there may be
+ * none, which is no fault. Any thread. */
+void profiler_attach_cuda(struct profiler *profiler, bool by_program);
 
 int worker_start(struct profiler *profiler, struct error *error);
 

@@ -8,7 +8,9 @@ struct window {
     pthread_mutex_t mutex;
     struct capture *capture;
     struct activity *activity; /* NULL until CUDA starts */
-    bool open;
+    bool open;                 /* as asked for */
+    bool held;
+    bool in_effect; /* open or held */
     bool ever_opened;
     uint64_t duration_ns;
     uint64_t opens_at_ns;  /* 0 if no timer is set */
@@ -23,6 +25,10 @@ void window_init(struct window *window, struct capture *capture, const struct se
 int window_attach(struct window *window, struct activity *activity, struct error *error);
 
 void window_set(struct window *window, bool open);
+
+/* Opens the window for a measurement and keeps it so; what is asked meanwhile applies afterwards.
+ */
+void window_hold_open(struct window *window, bool hold);
 
 /* For the worker: follows the timers, and the commands in the directories, which may be NULL.
  * Returns when the next timer is due, or UINT64_MAX. */

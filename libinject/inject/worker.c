@@ -66,7 +66,7 @@ static void do_chores(struct profiler *profiler, struct timers *timers) {
     counters_tick(&profiler->counters, aggregator->profile.failed ? NULL : &aggregator->timeline,
                   !join_is_idle(&profiler->sequencer.join));
     output_flush(&profiler->output);
-    if (now_ns >= timers->clocks_ns && emitter_clocks(emitter))
+    if (profiler->output.saves && now_ns >= timers->clocks_ns && emitter_clocks(emitter))
         timers->clocks_ns = now_ns + CLOCKS_EVERY_NS;
     if (emitter->failed && !timers->reported_failure) {
         log_message("out of memory, so the recording stops here");
@@ -76,10 +76,8 @@ static void do_chores(struct profiler *profiler, struct timers *timers) {
 }
 
 static void run_errand(struct profiler *profiler, struct errand *errand) {
-    if (errand->settles) {
+    if (errand->settles)
         run_round(profiler, ROUND_SETTLING);
-        output_flush(&profiler->output);
-    }
     if (errand->run)
         errand->run(profiler, errand->argument);
     monitor_lock(&profiler->worker.monitor);
@@ -145,10 +143,11 @@ static void worker_main(void *argument) {
         struct errand *errand = worker->errand;
         bool stopping = worker->stopping;
         monitor_unlock(&worker->monitor);
-        if (errand) {
+        if (errand)
             run_errand(profiler, errand);
-        } else if (!stopping) {
+        else if (!stopping)
             run_round(profiler, ROUND_ROUTINE);
+        if (!stopping) {
             do_chores(profiler, &timers);
             timers.round_ns = MIN(timers.round_ns * 5 / 4, ROUND_NS);
         }

@@ -1,7 +1,7 @@
 /* A CUDA program that does what its script says, against the fake driver.
  *
  * The script is a file with a command on each line: a verb, then words, all percent-encoded.
- * `repeat N`, `thread NAME` and `fork` run the lines up to their `done`. */
+ * `repeat N`, `thread NAME`, `fork` and `measure` run the lines up to their `done`. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -54,7 +54,7 @@ static void do_init(struct command *command) {
         cuStreamCreate(&streams[i], 0);
 }
 
-/* Launches with one name and `id` are one function, whose work the options change. */
+/* Launches with one name are one function, whose work the options change. */
 static struct fake_kernel *function_of(const struct command *command) {
     static _Thread_local struct fake_kernel functions[256];
     struct fake_kernel *function = functions;
@@ -148,6 +148,8 @@ static bool do_process(struct command *command) {
     else if (is(command, "await"))
         while (access(command->words[1], F_OK) != 0)
             usleep(2000);
+    else if (is(command, "touch"))
+        close(creat(command->words[1], 0600));
     else if (is(command, "join"))
         while (thread_count)
             pthread_join(threads[--thread_count], NULL);
@@ -201,7 +203,9 @@ void run_block(struct command *command) {
                 exit(0);
             }
             waitpid(child, NULL, 0);
-        } else if (do_cuda(command) || do_nvtx(command) || do_process(command)) {
+        } else if (is(command, "measure")) {
+            do_api(command);
+        } else if (do_api(command) || do_cuda(command) || do_nvtx(command) || do_process(command)) {
             continue;
         } else {
             fake_violation(command->words[0]);
@@ -212,8 +216,11 @@ void run_block(struct command *command) {
 
 static void percent_decode(char *word) {
     char *out = word;
-    for (; *word; word += *word == '%' ? 3 : 1)
-        *out++ = (char)(*word == '%' ? strtol((char[]){word[1], word[2], 0}, NULL, 16) : *word);
+    while (*word) {
+        bool escaped = *word == '%';
+        *out++ = (char)(escaped ? strtol((char[]){word[1], word[2], 0}, NULL, 16) : *word);
+        word += escaped ? 3 : 1;
+    }
     *out = '\0';
 }
 

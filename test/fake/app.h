@@ -21,4 +21,5 @@ const char *option(const struct command *command, const char *name, const char *
 void run_block(struct command *command);
 
 /* False if the verb is not one of its own. */
+bool do_api(struct command *command);
 bool do_nvtx(const struct command *command);

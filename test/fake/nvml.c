@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-int nvmlInitWithFlags(unsigned flags);
+int nvmlInit_v2(void);
 int nvmlDeviceGetHandleByUUID(const char *uuid, void **device);
 int nvmlDeviceGetClockInfo(void *device, int type, unsigned *mhz);
 int nvmlDeviceGetCurrentClocksEventReasons(void *device, unsigned long long *reasons);
 
-int nvmlInitWithFlags(unsigned flags) {
+int nvmlInit_v2(void) {
     return 0;
 }
 

@@ -78,7 +78,7 @@ def test_a_measured_kernel_takes_effect_once(profile, counters):
 
 def test_a_launch_is_replayed_again_when_its_duration_changes(profile):
     row = profile(CASES, "changing_work", ranges="work").report().range("work")
-    assert (row["disturbed_count"], row["counters"]["coverage"]) == (2, 1)
+    assert (row["disturbed_count"], row["counters"]["coverage"]) == (2, 1), row["counters"]
 
 
 def test_counters_survive_a_device_reset(profile):

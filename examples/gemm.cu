@@ -1,0 +1,39 @@
+// Multiplies square matrices 50 times, each in an NVTX range named "gemm".
+// usage: gemm SIZE [fp32|fp16|bf16] [WORK_PERCENT]    110 percent plants a slow-down of a tenth
+#include <cstdio>
+#include <cstdlib>
+#include <cublas_v2.h>
+#include <nvtx3/nvToolsExt.h>
+#include <string>
+
+int main(int count, char **words) {
+    int size = count > 1 ? atoi(words[1]) : 0;
+    std::string name = count > 2 ? words[2] : "fp16";
+    int depth = (long)size * (count > 3 ? atoi(words[3]) : 100) / 100 / 8 * 8;
+    if (size <= 0 || depth <= 0 || (name != "fp32" && name != "fp16" && name != "bf16")) {
+        fprintf(stderr, "usage: gemm SIZE [fp32|fp16|bf16] [WORK_PERCENT]\n");
+        return 2;
+    }
+    cudaDataType type = name == "fp32" ? CUDA_R_32F : name == "fp16" ? CUDA_R_16F : CUDA_R_16BF;
+    size_t input_bytes = sizeof(float) * size * depth;
+    void *a, *b, *c;
+    cublasHandle_t blas;
+    if (cudaMalloc(&a, input_bytes) || cudaMalloc(&b, input_bytes) ||
+        cudaMalloc(&c, sizeof(float) * size * size) || cublasCreate(&blas)) {
+        fprintf(stderr, "gemm: there is no GPU, or it has too little memory\n");
+        return 1;
+    }
+    cudaMemset(a, 0, input_bytes);
+    cudaMemset(b, 0, input_bytes);
+    const float one = 1, zero = 0;
+    for (int i = 0; i < 50; i++) {
+        nvtxRangePushA("gemm");
+        cublasStatus_t status = cublasGemmEx(blas, CUBLAS_OP_T, CUBLAS_OP_N, size, size, depth,
+                                             &one, a, type, depth, b, type, depth, &zero, c, type,
+                                             size, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        nvtxRangePop();
+        if (status)
+            return 1;
+    }
+    return cudaDeviceSynchronize();
+}
