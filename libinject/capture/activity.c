@@ -222,6 +222,11 @@ uint64_t activity_request_flush(struct activity *activity, bool forced) {
     return ticket;
 }
 
+void activity_force_flush(struct activity *activity) {
+    CUPTI_CALL(&activity->capture->cupti, &(struct error){0}, ActivityFlushAll,
+               CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+
 bool activity_await_flush(struct activity *activity, uint64_t ticket, uint64_t deadline_ns) {
     monitor_lock(&activity->monitor);
     while (activity->flushes_done < ticket && !has_backlog(activity) &&

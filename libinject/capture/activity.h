@@ -50,6 +50,9 @@ int activity_set_serial(struct activity *activity, bool serial, struct error *er
  * for seconds, so it has a thread of its own, and the worker takes buffers meanwhile. */
 uint64_t activity_request_flush(struct activity *activity, bool forced);
 
+/* A forced flush on the calling thread. Only while no GPU is running anything. */
+void activity_force_flush(struct activity *activity);
+
 /* Waits until the flush is done, which it returns, or buffers pile up, or the deadline passes. */
 bool activity_await_flush(struct activity *activity, uint64_t ticket, uint64_t deadline_ns);
 

@@ -138,6 +138,18 @@ int arbiter_give_to_ranges(struct arbiter *arbiter, const struct launch_site *si
                                &plan->metrics, user_replay, capacity, error);
 }
 
+void arbiter_release_records(struct arbiter *arbiter) {
+    const struct driver *driver = &arbiter->collector->capture->driver;
+    for (int device = 0; device < ARBITER_MAX_DEVICES; device++) {
+        CUcontext context = arbiter->gpus[device].last_context;
+        if (context && driver->context_push(context) == CUDA_SUCCESS) {
+            driver->context_synchronize();
+            driver->context_pop(&context);
+        }
+    }
+    activity_force_flush(arbiter->collector->activity);
+}
+
 void arbiter_fail(struct arbiter *arbiter, int device, int code, const struct error *error) {
     struct gpu *gpu = &arbiter->gpus[device];
     range_profiler_close(&gpu->range_profiler);

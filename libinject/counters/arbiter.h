@@ -17,7 +17,8 @@ struct range_plan {
 
 struct gpu {
     _Atomic(struct sampler *) sampler;
-    atomic_bool sampling; /* the sampler may have the counters */
+    atomic_bool sampling;            /* the sampler may have the counters */
+    _Atomic(CUcontext) last_context; /* that launched, while the gate was in use */
     /* Under the gate. */
     struct range_profiler range_profiler;
     struct range_plan *plan;
@@ -69,6 +70,11 @@ int arbiter_usual_plan(struct arbiter *arbiter, int device, enum counter_method 
 int arbiter_give_to_ranges(struct arbiter *arbiter, const struct launch_site *site,
                            struct range_plan *plan, bool user_replay, size_t capacity,
                            struct error *error);
+
+/* A replayed kernel's record never counts as finished, so CUPTI would withhold its buffer, and
+ * every later record in it, until exit. This lets all GPUs finish, so that a forced flush voids
+ * nothing. */
+void arbiter_release_records(struct arbiter *arbiter);
 
 /* Closes the range profiler after a failure, and says so once. */
 void arbiter_fail(struct arbiter *arbiter, int device, int code, const struct error *error);

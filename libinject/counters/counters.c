@@ -130,6 +130,8 @@ static void before_launch(void *context, struct launch_site *site) {
         atomic_load_explicit(&counters->arbiter.closed, memory_order_relaxed))
         return;
     bool is_kernel = site->kind == CALL_KERNEL;
+    if (order || uses_range_profiler(counters))
+        counters->arbiter.gpus[site->device].last_context = site->context;
     if (order) {
         if (is_kernel && order_wants(counters, order, site) && try_replay(counters, site, order))
             return;
@@ -181,9 +183,13 @@ static void forget_context(struct counters *counters, CUcontext handle) {
     if (counters->rotate.rotation.context == handle)
         rotate_abandon(&counters->rotate);
     pthread_mutex_unlock(&counters->tracker.mutex);
-    for (int device = 0; device < ARBITER_MAX_DEVICES; device++)
-        if (counters->arbiter.gpus[device].range_profiler.context == handle)
-            range_profiler_close(&counters->arbiter.gpus[device].range_profiler);
+    for (int device = 0; device < ARBITER_MAX_DEVICES; device++) {
+        struct gpu *gpu = &counters->arbiter.gpus[device];
+        if (gpu->last_context == handle)
+            gpu->last_context = NULL;
+        if (gpu->range_profiler.context == handle)
+            range_profiler_close(&gpu->range_profiler);
+    }
     gate_open(counters);
 }
 

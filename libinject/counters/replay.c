@@ -152,6 +152,7 @@ void replay_end(struct replay *replay, const struct launch_site *site, struct re
         fail(replay, site->device, order, code, &error);
     else if (code)
         range_profiler_close(profiler);
+    arbiter_release_records(arbiter);
     if (!replay->count)
         arbiter->collector->renew_exit_hook();
     if (!order && launched) {

@@ -2,6 +2,9 @@
 
 #include "analysis/launches.h"
 
+/* For records that CUPTI withholds, as it does behind a kernel that never ends. */
+#define RECORD_WAIT_NS (15 * SECOND_NS)
+
 struct tapped_launch {
     uint64_t launched_ns;
     bool is_graph;
@@ -102,6 +105,7 @@ static void counters_free(struct map *counters) {
 
 struct collection {
     struct tap *tap;
+    uint64_t deadline_ns;
     uint64_t awaited; /* the last launch before the first look; other threads may go on launching */
     bool done;
     bool failed;
@@ -114,7 +118,8 @@ static void hand_over_if_whole(struct profiler *profiler, void *argument) {
     collection->awaited = collection->awaited ? collection->awaited : tap->last_launch;
     collection->failed = tap->failed || profiler->output.aggregator.profile.failed;
     collection->done = !collection->awaited || tap->whole_below > collection->awaited ||
-                       !profiler->tracing || collection->failed;
+                       !profiler->tracing || collection->failed ||
+                       clock_now_ns() > collection->deadline_ns;
     if (!collection->done)
         return;
     MAP_FOR_EACH (struct tapped_launch, launch, &tap->launches)
@@ -138,7 +143,7 @@ static int compare_kernels(const void *a, const void *b) {
 }
 
 int tap_collect(struct tap *tap, struct error *error) {
-    struct collection collection = {tap};
+    struct collection collection = {tap, clock_now_ns() + RECORD_WAIT_NS};
     for (uint64_t pause_ns = 0; !collection.done;
          pause_ns = MIN(2 * pause_ns + 50000, 10 * MILLISECOND_NS)) {
         if (pause_ns)

@@ -82,6 +82,18 @@ def test_a_measurement_does_not_stand_for_a_launch_of_another_duration(machine):
     ) and "replayed 25%" in run.stderr
 
 
+def test_a_run_that_is_killed_after_replay_keeps_its_counters_and_later_times(machine):
+    run = replay(machine, f"{loop(5)} ; sleep 1000 ; signal 9", ranges="step", status=-9)
+    step = run.report().range("step")
+    assert (step["sm_pct"], step["gpu_time_ns"], step["untimed_count"]) == (34.6, 5e6, 0)
+
+
+def test_replay_on_one_gpu_does_not_void_a_kernel_that_runs_on_another(machine):
+    script = "init ; launch long us=900000 ; init device=1 ; push r ; launch k us=9 ; pop ; sync"
+    run = replay(machine, script, {"FAKE_DEVICES": 2}, ranges="r")
+    assert run.report("--ranges=").kernel("long")["gpu_time_ns"] == 900e6
+
+
 def test_kernels_and_warmup_choose_what_is_replayed(machine):
     report = replay(machine, loop(5), kernels="^ma", warmup=2).report()
     assert [kernel["short_name"] for kernel in report["kernels"]] == ["math"]
@@ -234,3 +246,21 @@ def test_the_arbiter_passes_the_counters_back_and_forth(machine):
     {graph} ; push e ; launch eager us=50 sm=30 ; pop ; {graph} ; sleep 50"""
     report = replay(machine, script, ranges="g;e").report()
     assert [report.range(name)["counters"]["method"] for name in "ge"] == ["sample", "replay"]
+
+
+@pytest.mark.parametrize("counters", ["sample", "replay", "rotate"])
+def test_a_failure_of_any_cupti_call_leaves_the_program_unharmed_and_no_value_wrong(
+    machine, counters
+):
+    script = f"{loop(11)} ; say finished"
+    machine.profile(script, {"FAKE_LOG": "calls"}, counters=counters, run_id="count")
+    for function in sorted({name for name, _ in machine.calls()}):
+        run = machine.profile(
+            script, {"FAKE_FAIL": f"{function}:999:1"}, counters=counters, run_id=function
+        )
+        report = run.report()
+        assert run.stdout == "finished\n" and report.range("step")["count"] == 11
+        for kernel in report["kernels"]:
+            expected = {"copy": 7, "math": 99}[kernel["short_name"]]
+            assert kernel["sm_pct"] in (None, pytest.approx(expected, abs=1)), function
+        assert report["total"]["sm_pct"] is not None or report["warnings"], function

@@ -156,3 +156,6 @@ def test_the_shipped_recording_of_format_1_opens_whole(machine):
     assert limits == ["DRAM", "SM", "launch-bound"]
     summary = machine.gpuprof("report", ROOT / "test/fixtures/summary-format-1", "-f", "json")
     assert json.loads(summary.stdout)["ranges"][0]["kernel_count"] == 6900
+    replayed = machine.gpuprof("report", ROOT / "test/fixtures/replay-format-1", "-f", "json")
+    (work,) = json.loads(replayed.stdout)["ranges"]
+    assert (work["count"], work["counters"]["method"], work["limit"]) == (80, "replay", "SM")

@@ -53,7 +53,6 @@ static const char *const call_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
 };
 
 CUptiResult fake_enter(const char *function, long detail) {
-    static atomic_long calls;
     static atomic_long matching_calls;
     const char *log = getenv("FAKE_LOG");
     FILE *file = log ? fopen(log, "ae") : NULL;
@@ -61,8 +60,6 @@ CUptiResult fake_enter(const char *function, long detail) {
         (void)fprintf(file, "%s %ld\n", function, detail);
         (void)fclose(file);
     }
-    if (++calls == fake_setting("FAKE_FAIL_CALL", 0))
-        return CUPTI_ERROR_UNKNOWN;
     char *rule = getenv("FAKE_FAIL");
     if (!rule || strncmp(rule, function, strlen(function)) != 0 || rule[strlen(function)] != ':')
         return CUPTI_SUCCESS;
@@ -201,8 +198,8 @@ static void on_work(struct fake_work *work) {
     CUpti_ProfilerReplayMode mode =
         fake_range_profiler_sees(work, enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]);
     uint64_t end_ns = work->end_ns;
-    if (mode != CUPTI_Replay_INVALID)
-        work->start_ns = work->end_ns = 0;
+    if (mode == CUPTI_KernelReplay) /* its record never finishes, and holds its buffer back */
+        work->end_ns = UINT64_MAX;
     record_add(kind, work);
     if (mode == CUPTI_UserReplay)
         record_add(kind, &(struct fake_work){FAKE_KERNEL,

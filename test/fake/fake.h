@@ -2,7 +2,7 @@
  * given a place on its stream's timeline, and waiting for it is a sleep.
  *
  * Variables: FAKE_DEVICES (1), FAKE_CHIP (GH100), FAKE_FAIL=FUNCTION:RESULT[:NTH],
- * FAKE_FAIL_CALL=N (the Nth CUPTI call of any kind), FAKE_RIVAL, FAKE_FOREIGN, FAKE_OVERFLOW=NTH,
+ * FAKE_COMPUTE_MAJOR (9), FAKE_RIVAL, FAKE_FOREIGN, FAKE_OVERFLOW=NTH,
  * FAKE_REPLAY_MS, FAKE_FIRST_CORRELATION, FAKE_NO_RECORDS, FAKE_LOG=FILE, FAKE_HOST_CUPTI=FILE. */
 #pragma once
 

@@ -25,7 +25,7 @@ def test_a_c_harness_gets_times_and_metrics_in_process(tmp_path):
 
 SCRIPT = """
 import json, runpy, statistics, sys, time, torch
-x = torch.ones(4 << 20, device="cuda")
+x = torch.ones(6 << 20, device="cuda")
 torch.cuda.nvtx.range_push("too early"); torch.cuda.nvtx.range_pop()
 import libgpuprof
 runpy.run_path(sys.argv[1])

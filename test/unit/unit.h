@@ -1,0 +1,12 @@
+/* cmocka, with the headers that it needs first. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define assert_near(value, expected, tolerance)                                                    \
+    assert_true(__builtin_fabs((value) - (expected)) <= (tolerance))
