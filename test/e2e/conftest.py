@@ -24,7 +24,7 @@ def fake_environment():
         "LD_LIBRARY_PATH": FAKE,
         "FAKE_HOST_CUPTI": REAL_CUPTI,
         "GPUPROF_CUPTI": FAKE / "libcupti.so.13",
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
+        "ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0",
         "LSAN_OPTIONS": f"suppressions={os.path.dirname(__file__)}/leaks.supp:print_suppressions=0",
         "TSAN_OPTIONS": "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0",
     }

@@ -94,6 +94,7 @@ def test_metrics_works_without_a_gpu(machine):
     assert "nearest" in machine.gpuprof("metrics", "dram__bites", env=env, status=1).stderr
 
 
+@plain_only
 @pytest.mark.parametrize(
     ("env", "status", "advice"),
     [
