@@ -94,7 +94,7 @@ static int loader_accept(void *context, const struct event *event) {
     return aggregator_accept(&loader->aggregator, event) ? error_out_of_memory(loader->error) : 0;
 }
 
-static bool changes_filters(const struct load_options *options) {
+bool load_changes_filters(const struct load_options *options) {
     for (int id = 0; options->filters && id < SETTING_COUNT; id++)
         if (setting_table[id].selects && settings_has(options->filters, id))
             return true;
@@ -155,7 +155,7 @@ static int merge_loaded(struct loader *loader, struct profile *profile) {
     int code = loader->aggregates_only && !loader->snapshot.size ? read_live_snapshot(loader) : 0;
     if (code)
         return code;
-    if (loader->aggregates_only && changes_filters(loader->options))
+    if (loader->aggregates_only && load_changes_filters(loader->options))
         return error_set(loader->error, EINVAL,
                          "%s keeps only aggregates (trace=summary, or it reached max_size), so its "
                          "filters cannot change; run again with these filters",
@@ -197,7 +197,7 @@ static int load_recording(struct profile *profile, const char *path,
                           const struct load_options *options, struct error *error) {
     struct loader loader = {.path = path, .options = options, .error = error};
     int code = 0;
-    if (options->trust_ending && !changes_filters(options))
+    if (options->trust_ending && !load_changes_filters(options))
         code = recording_read_ending(path, (struct event_sink){keep_snapshot, &loader}, error);
     if (!code)
         code = loader.snapshot.size ? absorb_snapshot(&loader, profile)
@@ -236,7 +236,7 @@ int load_run(struct profile *profile, const char *run, const struct load_options
         size_t before = profile->processes.count;
         code = load_recording(profile, recordings.items[i], options, error);
         /* One bad file among many must not hide the rest. */
-        if (code && code != -ENOMEM && !changes_filters(options) &&
+        if (code && code != -ENOMEM && !load_changes_filters(options) &&
             profile->processes.count == before && ++unreadable < recordings.count) {
             profile_warn(profile, "%s", error->message);
             code = profile_add_process(profile) ? 0 : error_out_of_memory(error);

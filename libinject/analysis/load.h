@@ -12,6 +12,8 @@ struct load_options {
     bool trust_ending;
 };
 
+bool load_changes_filters(const struct load_options *options);
+
 /* Lists the runs at a path, oldest first. A recording or a directory of them is one run. */
 int load_find_runs(const char *path, path_list *runs, struct error *error);
 

@@ -6,8 +6,8 @@
 #include "base/version.h"
 #include "cli/verb.h"
 
-static const struct verb *const verbs[] = {&verb_run,  &verb_report,  &verb_start,
-                                           &verb_stop, &verb_metrics, &verb_doctor};
+static const struct verb *const verbs[] = {&verb_run,   &verb_report, &verb_sweep,   &verb_diff,
+                                           &verb_start, &verb_stop,   &verb_metrics, &verb_doctor};
 
 static void print_overview(FILE *out) {
     fprintf(out, "usage: gpuprof VERB [OPTIONS] ...\n\n"

@@ -1,16 +1,13 @@
-/* gpuprof report: the figures of a run, from its recordings. */
-#include <unistd.h>
-
+/* gpuprof report: the figures of a run or a sweep, from its recordings. */
 #include "analysis/load.h"
 #include "base/log.h"
 #include "cli/verb.h"
-#include "config/selection.h"
-#include "config/value.h"
+#include "config/sweep_directory.h"
 #include "report/csv.h"
 #include "report/json.h"
 #include "report/text.h"
 
-enum { OPTION_FORMAT, OPTION_OUTPUT, OPTION_TOP };
+enum { OPTION_FORMAT, OPTION_OUTPUT, OPTION_TOP, OPTION_ALL };
 
 struct request {
     const char *path;
@@ -20,26 +17,11 @@ struct request {
     struct load_options load;
 };
 
-static int parse_top(const char *text, struct text_options *options, struct error *error) {
-    uint64_t rows = 0;
-    if (text && value_parse_count(text, &rows, error))
-        return error_set(error, EINVAL, "--top: %s", error->message);
-    options->range_rows = !text ? (size_t)2 * TEXT_RANGE_ROWS : rows ? rows : SIZE_MAX;
-    options->kernel_rows = !text ? (size_t)2 * TEXT_KERNEL_ROWS : options->range_rows;
-    return 0;
-}
-
-static struct page page_for(const struct request *request, struct buffer *out) {
-    bool for_terminal = !request->output && (isatty(STDOUT_FILENO) || getenv("COLUMNS"));
-    return (struct page){out, request->format == FORMAT_MARKDOWN,
-                         for_terminal ? log_terminal_width(STDOUT_FILENO) : 160};
-}
-
 static int report_run(const struct request *request, const char *run, struct buffer *out,
                       struct error *error) {
     struct profile profile;
     struct summary summary = {0};
-    struct page page = page_for(request, out);
+    struct page page = verb_page(out, request->format, request->output);
     profile_init(&profile);
     int code = load_run(&profile, run, &request->load, error);
     if (!code && summary_build(&summary, &profile))
@@ -58,6 +40,36 @@ static int report_run(const struct request *request, const char *run, struct buf
     return code;
 }
 
+static int report_points(const struct request *request, const char *path, struct buffer *out,
+                         struct error *error) {
+    struct page page = verb_page(out, request->format, request->output);
+    return verb_tabulate(path, &request->load, request->format, request->text.range_rows, &page,
+                         error);
+}
+
+/* For a directory with no run. Leaves `code` and its message as they are if it has no sweep. */
+static int report_sweep_within(const struct request *request, int code, struct buffer *out,
+                               struct error *error) {
+    path_list entries = {0};
+    struct error ignored;
+    const char *sweep = NULL;
+    size_t count = 0;
+    file_list(request->path, &entries, &ignored);
+    VECTOR_FOR_EACH (entry, &entries) {
+        if (sweep_directory_is(*entry)) {
+            sweep = *entry;
+            count++;
+        }
+    }
+    if (count == 1)
+        code = report_points(request, sweep, out, error);
+    else if (count)
+        code = error_set(error, EINVAL, "%s holds %zu sweeps; name one, such as %s", request->path,
+                         count, sweep);
+    path_list_free(&entries);
+    return code;
+}
+
 static int report_newest(const struct request *request, struct buffer *out, struct error *error) {
     path_list runs = {0};
     int code = load_find_runs(request->path, &runs, error);
@@ -65,6 +77,8 @@ static int report_newest(const struct request *request, struct buffer *out, stru
         log_message("showing the newest of %zu runs, %s", runs.count, *vector_last(&runs));
     if (!code)
         code = report_run(request, *vector_last(&runs), out, error);
+    else if (code == -ENOENT)
+        code = report_sweep_within(request, code, out, error);
     path_list_free(&runs);
     return code;
 }
@@ -74,20 +88,22 @@ static int report(struct arguments *arguments) {
         .path = arguments->operand_count ? arguments->operands[0]
                                          : setting_table[SETTING_OUTPUT].default_text,
         .output = arguments->options[OPTION_OUTPUT],
+        .text = {(size_t)2 * TEXT_RANGE_ROWS, (size_t)2 * TEXT_KERNEL_ROWS},
         .load.filters = &arguments->settings,
     };
-    struct selection checked;
     struct buffer out = {0};
     struct error error;
-    int code = selection_compile(&checked, &arguments->settings, &error);
-    if (!code)
-        selection_free(&checked);
+    int code = verb_check_filters(&arguments->settings, &error);
     if (!code)
         code = verb_choose_format(arguments->options[OPTION_FORMAT], request.output,
                                   &request.format, &error);
     if (!code)
-        code = parse_top(arguments->options[OPTION_TOP], &request.text, &error);
-    if (!code)
+        code = verb_parse_top(arguments->options[OPTION_TOP], &request.text.range_rows, &error);
+    if (arguments->options[OPTION_TOP])
+        request.text.kernel_rows = request.text.range_rows;
+    if (!code && (arguments->options[OPTION_ALL] || sweep_directory_is(request.path)))
+        code = report_points(&request, request.path, &out, &error);
+    else if (!code)
         code = report_newest(&request, &out, &error);
     if (!code)
         code = verb_write_result(request.output, &out, &error);
@@ -98,10 +114,9 @@ static int report(struct arguments *arguments) {
 const struct verb verb_report = {
     .name = "report",
     .operands = "[PATH]",
-    .help =
-        "show the figures of a run\nPATH is a run, finished or live, a directory of runs, or one "
-        "recording; gpuprof-out by\ndefault. A filter replaces the one that the run had; an "
-        "empty one lifts it.",
+    .help = "show the figures of a run or a sweep\nPATH is a run, finished or live, a directory of "
+            "runs, a sweep, or one recording;\ngpuprof-out by default. A filter replaces the one "
+            "that the run had; an empty one lifts it.",
     .most_operands = 1,
     .settings = FILTER_SETTINGS,
     .run = report,
@@ -111,5 +126,6 @@ const struct verb verb_report = {
                                "text, or as the output file's suffix says"},
             [OPTION_OUTPUT] = {"output", 'o', "FILE", "write here, not to standard output"},
             [OPTION_TOP] = {"top", 0, "N", "rows in each table of text; 0 for all"},
+            [OPTION_ALL] = {"all", 0, NULL, "one table of all runs in PATH, by their tags"},
         },
 };

@@ -9,7 +9,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/selection.h"
 #include "config/value.h"
+#include "report/points.h"
 
 #define FLAG_BYTES 64
 
@@ -149,7 +151,7 @@ void verb_print_help(const struct verb *verb) {
     for (int id = 0; id < SETTING_COUNT; id++) {
         const struct setting *setting = &setting_table[id];
         setting_flag(id, flag);
-        if (takes_setting(verb, id))
+        if (takes_setting(verb, id) && find_option(verb, flag) < 0)
             print_option((char)(id == SETTING_OUTPUT  ? 'o'
                                 : id == SETTING_QUIET ? 'q'
                                                       : 0),
@@ -195,4 +197,43 @@ int verb_choose_format(const char *name, const char *path, enum format *format,
                    : value_parse_choice(text, FORMAT_CHOICES, &index, error);
     *format = code ? FORMAT_TEXT : (enum format)index;
     return code && name ? error_set(error, EINVAL, "--format: %s", error->message) : 0;
+}
+
+struct page verb_page(struct buffer *out, enum format format, const char *path) {
+    bool for_terminal = !path && (isatty(STDOUT_FILENO) || getenv("COLUMNS"));
+    return (struct page){out, format == FORMAT_MARKDOWN,
+                         for_terminal ? log_terminal_width(STDOUT_FILENO) : 160};
+}
+
+int verb_tabulate(const char *path, const struct load_options *options, enum format format,
+                  size_t range_rows, const struct page *page, struct error *error) {
+    struct collection collection;
+    struct buffer warnings = {0};
+    int code = collection_open(&collection, path, error);
+    if (!code && format == FORMAT_JSON)
+        code = report_points_json(&collection, options, page->out, error);
+    else if (!code && format == FORMAT_CSV)
+        code = report_points_csv(&collection, options, page->out, &warnings, error);
+    else if (!code)
+        code = report_points_text(&collection, options, range_rows, page, error);
+    settings_print_notices(&warnings);
+    collection_free(&collection);
+    return code;
+}
+
+int verb_parse_top(const char *text, size_t *rows, struct error *error) {
+    uint64_t count = 0;
+    if (text && value_parse_count(text, &count, error))
+        return error_set(error, EINVAL, "--top: %s", error->message);
+    if (text)
+        *rows = count ? count : SIZE_MAX;
+    return 0;
+}
+
+int verb_check_filters(const struct settings *settings, struct error *error) {
+    struct selection checked;
+    int code = selection_compile(&checked, settings, error);
+    if (!code)
+        selection_free(&checked);
+    return code;
 }

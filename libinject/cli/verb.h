@@ -1,7 +1,9 @@
 /* The verbs of the gpuprof command, and their command lines. Single-threaded. */
 #pragma once
 
+#include "analysis/load.h"
 #include "config/settings.h"
+#include "report/table.h"
 
 enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
@@ -34,7 +36,8 @@ struct verb {
     struct verb_option options[VERB_MAX_OPTIONS];
 };
 
-extern const struct verb verb_run, verb_report, verb_metrics, verb_doctor, verb_start, verb_stop;
+extern const struct verb verb_run, verb_report, verb_metrics, verb_doctor, verb_start, verb_stop,
+    verb_sweep, verb_diff;
 
 /* Reorders `words`. Returns 1 if help was asked for. */
 int verb_parse(const struct verb *verb, char **words, int count, struct arguments *arguments,
@@ -53,3 +56,16 @@ enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_MARKDOWN };
 /* The format that was named, else the one that the output file's suffix suggests. */
 int verb_choose_format(const char *name, const char *path, enum format *format,
                        struct error *error);
+
+/* The page for text or Markdown that goes to this file, or to standard output for NULL. */
+struct page verb_page(struct buffer *out, enum format format, const char *path);
+
+/* Writes the table of a sweep, or of runs by their tags. */
+int verb_tabulate(const char *path, const struct load_options *options, enum format format,
+                  size_t range_rows, const struct page *page, struct error *error);
+
+/* Reads --top: 0 means all rows, and NULL leaves `rows` as it is. */
+int verb_parse_top(const char *text, size_t *rows, struct error *error);
+
+/* Checks the filters among the settings. */
+int verb_check_filters(const struct settings *settings, struct error *error);

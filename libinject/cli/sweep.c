@@ -1,0 +1,214 @@
+/* gpuprof sweep: profiles a command at every combination of some axes, and prints one table. */
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/launch.h"
+#include "cli/sweep_runner.h"
+#include "cli/verb.h"
+#include "config/value.h"
+#include "config/words.h"
+
+enum {
+    OPTION_OUTPUT,
+    OPTION_FORMAT,
+    OPTION_DRY_RUN,
+    OPTION_REDO,
+    OPTION_GPUS,
+    OPTION_SHARD,
+    OPTION_LAUNCHER,
+    OPTION_JOBS
+};
+
+/* Without -o the sweep lies among the runs, under its file's name. */
+static int choose_directory(struct sweep_plan *plan, const char *given, struct error *error) {
+    const char *in_file = plan->file.settings[SETTING_OUTPUT].text;
+    const char *root = in_file && !settings_has(plan->overrides, SETTING_OUTPUT)
+                           ? in_file
+                           : settings_text(plan->overrides, SETTING_OUTPUT);
+    const char *name = file_base_name(plan->file.path);
+    const char *suffix = strrchr(name, '.');
+    struct buffer path = {0};
+    if (given && !*given)
+        return error_set(error, EINVAL, "-o needs a directory");
+    int code = value_expand_path(given ? given : root, &path, error);
+    if (!given)
+        buffer_printf(&path, "/%.*s",
+                      (int)(suffix && suffix > name ? (size_t)(suffix - name) : strlen(name)),
+                      name);
+    if (!code)
+        code = path.failed ? error_out_of_memory(error)
+                           : file_path(plan->directory, error, "%s", buffer_text(&path));
+    buffer_free(&path);
+    return code;
+}
+
+static int make_plan(struct arguments *arguments, struct sweep_plan *plan,
+                     struct placement *placement, struct error *error) {
+    const char *const *options = arguments->options;
+    int code = placement_parse(placement, options[OPTION_SHARD], options[OPTION_GPUS],
+                               options[OPTION_JOBS], error);
+    if (code || (code = sweep_file_read(&plan->file, arguments->operands[0], error)) ||
+        (code = launch_load_settings(&arguments->settings, error)))
+        return code;
+    if (options[OPTION_LAUNCHER] && words_split(options[OPTION_LAUNCHER], &plan->launcher, error))
+        return error_set(error, EINVAL, "--launcher: %s", error->message);
+    if (placement->gpus.count && axes_find(&plan->file.axes, "CUDA_VISIBLE_DEVICES", error) >= 0)
+        return error_set(error, EINVAL, "--gpus sets CUDA_VISIBLE_DEVICES, which is an axis of %s",
+                         plan->file.path);
+    code = choose_directory(plan, options[OPTION_OUTPUT], error);
+    return code ? code : sweep_plan_build(plan, error);
+}
+
+static int describe_point(const struct sweep_plan *plan, const struct sweep_point *point,
+                          struct buffer *out, struct error *error) {
+    struct invocation invocation;
+    int code = sweep_plan_invocation(plan, point->combination, &invocation, error);
+    sweep_plan_label(plan, point->combination, out);
+    for (int id = 0; id < SETTING_COUNT; id++) {
+        char variable[SETTING_VARIABLE_BYTES];
+        if (!plan->file.settings[id].varies)
+            continue;
+        setting_variable(id, variable);
+        buffer_printf(out, " %s=", variable);
+        buffer_append_shell_word(out, settings_text(&invocation.settings, id));
+    }
+    VECTOR_FOR_EACH (word, &invocation.command) {
+        if (word != invocation.command.items || plan->file.axes.list.count)
+            buffer_append_byte(out, ' ');
+        buffer_append_shell_word(out, *word);
+    }
+    invocation_free(&invocation);
+    return code;
+}
+
+static int dry_run(const struct sweep_plan *plan, const struct placement *placement, bool redo,
+                   struct error *error) {
+    struct buffer out = {0};
+    size_t points = 0;
+    uint64_t runs = 0;
+    int code = 0;
+    for (size_t i = 0; i < plan->points.count && !code; i++) {
+        if (!placement_takes(placement, i))
+            continue;
+        uint64_t left = redo ? plan->file.repeat : sweep_runs_left(plan, &plan->points.items[i]);
+        points++;
+        runs += left;
+        buffer_truncate(&out, 0);
+        code = describe_point(plan, &plan->points.items[i], &out, error);
+        buffer_append_text(&out, left ? "\n" : " # finished\n");
+        if (!code)
+            code = verb_write_result(NULL, &out, error);
+    }
+    if (!code)
+        log_message("%zu point%s; %lu of %lu runs to do, in %s", points, points == 1 ? "" : "s",
+                    runs, points * plan->file.repeat, plan->directory);
+    buffer_free(&out);
+    return code;
+}
+
+static int prepare_directory(struct sweep_plan *plan, const struct placement *placement, bool redo,
+                             struct error *error) {
+    char absolute[PATH_MAX];
+    const char *program = plan->file.command.items[0];
+    /* A launcher may start it on a node, or in a container, that has other files. */
+    if (!plan->found_a_program && !plan->launcher.count)
+        return error_set(error, ENOENT, "%s:%u: command: cannot find %.200s; %s", plan->file.path,
+                         plan->file.command_line, program,
+                         strchr(program, '/') ? "a path starts at the current directory"
+                                              : "put ./ in front if it is not on PATH");
+    int code = file_make_directories(plan->directory, error);
+    if (code)
+        return code;
+    if (!realpath(plan->directory, absolute))
+        return error_from_errno(error, "cannot resolve", plan->directory);
+    text_format(plan->directory, sizeof plan->directory, "%s", absolute);
+    for (size_t i = 0; redo && i < plan->points.count; i++)
+        for (uint64_t run = 1; placement_takes(placement, i) && run <= plan->file.repeat; run++)
+            if ((code = sweep_run_clear(plan->directory, &plan->points.items[i], run, error)))
+                return code;
+    return sweep_index_write(plan->directory, &plan->file.axes, plan->file.repeat, &plan->points,
+                             error);
+}
+
+static int print_table(const struct sweep_plan *plan, const struct placement *placement,
+                       const char *format_name, enum format format, struct error *error) {
+    struct buffer out = {0};
+    int code = 0;
+    if (placement->shard_count > 1 && !format_name) {
+        buffer_append_shell_word(&out, plan->directory);
+        log_message("shard %lu/%lu has ended; for the table of all shards: gpuprof report %s",
+                    placement->shard, placement->shard_count, buffer_text(&out));
+    } else if (format_name || !settings_number(plan->overrides, SETTING_QUIET)) {
+        struct page page = verb_page(&out, format, NULL);
+        code = verb_tabulate(plan->directory, &(struct load_options){.trust_ending = true}, format,
+                             SIZE_MAX, &page, error);
+        if (!code)
+            code = verb_write_result(NULL, &out, error);
+    }
+    buffer_free(&out);
+    return code;
+}
+
+static int sweep(struct arguments *arguments) {
+    const char *const *options = arguments->options;
+    struct sweep_plan plan = {.overrides = &arguments->settings};
+    struct placement placement = {0};
+    struct sweep_result result = {0};
+    struct error error;
+    enum format format;
+    int code = verb_choose_format(options[OPTION_FORMAT], NULL, &format, &error);
+    if (!code)
+        code = make_plan(arguments, &plan, &placement, &error);
+    if (!code && options[OPTION_DRY_RUN])
+        code = dry_run(&plan, &placement, options[OPTION_REDO], &error);
+    else if (!code &&
+             !(code = prepare_directory(&plan, &placement, options[OPTION_REDO], &error)) &&
+             !(code = sweep_run(&plan, &placement, &result, &error)) && !result.stopped_by)
+        code = print_table(&plan, &placement, options[OPTION_FORMAT], format, &error);
+    path_list_free(&placement.gpus);
+    sweep_plan_free(&plan);
+    if (code)
+        return verb_fail(code, &error);
+    if (result.stopped_by) {
+        log_message("interrupted; the same command%s resumes the sweep",
+                    options[OPTION_REDO] ? " without --redo" : "");
+        (void)raise(result.stopped_by);
+        return 128 + result.stopped_by;
+    }
+    if (result.failed_points)
+        log_message("%zu point%s failed; running the sweep again retries only what failed",
+                    result.failed_points, result.failed_points == 1 ? "" : "s");
+    return result.failed_points ? EXIT_FAILED : EXIT_DONE;
+}
+
+const struct verb verb_sweep = {
+    .name = "sweep",
+    .operands = "FILE.yaml",
+    .help = "profile a command at every combination of some parameters\nRunning it again resumes "
+            "it. A file looks like this:\n\n"
+            "  command: ./gemm --size {N}\n"
+            "  axes: {N: {from: 512, to: 8192, factor: 2}, DTYPE: [fp16, bf16]}\n"
+            "  exclude: [{N: 8192, DTYPE: bf16}]\n"
+            "  repeat: 3\n"
+            "  timeout: 5min\n"
+            "  settings: {ranges: gemm, warmup: 2}",
+    .least_operands = 1,
+    .most_operands = 1,
+    .settings = ALL_SETTINGS,
+    .run = sweep,
+    .options =
+        {
+            [OPTION_OUTPUT] = {"output", 'o', "DIR", "the sweep's directory [gpuprof-out/FILE]"},
+            [OPTION_FORMAT] = {"format", 'f', FORMAT_CHOICES, "of the table at the end"},
+            [OPTION_DRY_RUN] = {"dry-run", 'n', NULL, "check the file and list the commands"},
+            [OPTION_REDO] = {"redo", 0, NULL, "run finished points again too"},
+            [OPTION_GPUS] = {"gpus", 0, "LIST", "run a point on each at a time, as in 0,1 or 0-3"},
+            [OPTION_SHARD] = {"shard", 0, "I/N", "run every Nth point; a Slurm array sets this"},
+            [OPTION_LAUNCHER] = {"launcher", 0, "COMMAND",
+                                 "start each run through this, as 'srun'"},
+            [OPTION_JOBS] = {"jobs", 'j', "N", "points at a time, for a launcher that places them"},
+        },
+};

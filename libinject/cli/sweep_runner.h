@@ -1,0 +1,18 @@
+/* Runs those points of a sweep that are not finished, and reports progress on standard error.
+ * Single-threaded. */
+#pragma once
+
+#include "cli/placement.h"
+#include "cli/sweep_plan.h"
+
+struct sweep_result {
+    size_t failed_points;
+    int stopped_by; /* a signal, or 0 */
+};
+
+/* The plan's directory exists, and its path is absolute. */
+int sweep_run(const struct sweep_plan *plan, const struct placement *placement,
+              struct sweep_result *result, struct error *error);
+
+/* How many of a point's runs have not ended well. */
+uint64_t sweep_runs_left(const struct sweep_plan *plan, const struct sweep_point *point);
