@@ -48,8 +48,9 @@ static int add_sweep_runs(struct point *point, const char *directory, uint64_t r
         if (code)
             return code;
         if (!file_is_directory(path) && point->outcome.status == POINT_OK)
-            text_format(point->outcome.reason, sizeof point->outcome.reason,
-                        "nothing was recorded: the command used neither CUDA nor NVTX, or died at once");
+            text_format(
+                point->outcome.reason, sizeof point->outcome.reason,
+                "nothing was recorded: the command used neither CUDA nor NVTX, or died at once");
         else if (file_is_directory(path) && !path_list_add(&point->runs, path))
             return error_out_of_memory(error);
     }

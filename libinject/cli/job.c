@@ -8,7 +8,8 @@
 #include "base/log.h"
 #include "cli/launch.h"
 
-/* Time for a launcher such as srun to cancel what it started elsewhere. */
+/* Time for a launcher such as srun to cancel what it started elsewhere. After a bare SIGKILL the
+ * job of Slurm 22.05 runs on. */
 #define GRACE_NS (3 * SECOND_NS)
 
 int job_control_open(struct job_control *control, struct error *error) {
@@ -48,8 +49,13 @@ static _Noreturn void keep_group(const struct job_control *control) {
     sigprocmask(SIG_BLOCK, &all, NULL);
     setpgid(0, 0);
     close(control->lifeline[1]);
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (descriptor != control->lifeline[0]) /* whoever reads our output must see its end */
+            close(descriptor);
     while (read(control->lifeline[0], &byte, 1) < 0 && errno == EINTR)
         continue;
+    kill(-getpid(), SIGTERM);
+    clock_sleep_ns(GRACE_NS);
     kill(-getpid(), SIGKILL);
     _exit(1);
 }

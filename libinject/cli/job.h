@@ -1,5 +1,5 @@
-/* Commands that run side by side, each in its own process group, with a deadline. No process of a
- * group outlives its command, or this process, however either ends. Single-threaded. */
+/* Commands that run side by side, each in its own process group, with a deadline. A group is ended
+ * when its command or this process ends, however that happens. Single-threaded. */
 #pragma once
 
 #include <signal.h>

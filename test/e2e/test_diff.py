@@ -7,6 +7,7 @@ import random
 
 import pytest
 from conftest import APP
+from recording import block, blocks
 
 
 def instances(times_us, name="step", kernel="k", options=""):
@@ -170,6 +171,25 @@ def test_different_counter_methods_and_filters_are_warned_of(machine):
     assert gate(machine, status=0)["warnings"] == [
         "the counter methods differ: none in BASE, sample in NEW",
         "the filters differ: none in BASE, warmup=1 in NEW",
+    ]
+
+
+def test_a_different_gpu_and_clock_are_warned_of(machine):
+    def varint(mhz):
+        return bytes([mhz & 0x7F | 0x80, mhz >> 7])
+
+    # The fake has one GPU, so the other one is written into the recording.
+    for side in ("base", "new"):
+        record(machine, side, steady(100))
+    (path,) = machine.directory.glob("new/*/*.gpuprof")
+    data = path.read_bytes()
+    clocks = (varint(1755) + varint(2619), varint(1410) + varint(1593))
+    edited = (r.replace(b"Fake GPU", b"Else GPU").replace(*clocks) for _, r in blocks(data))
+    path.write_bytes(data[:16] + b"".join(map(block, edited)))
+    assert gate(machine, status=0)["warnings"] == [
+        "the GPUs differ: Fake GPU in BASE, Else GPU in NEW",
+        "the memory clocks differ: 2619 MHz in BASE, 1593 MHz in NEW",
+        "the SM clocks differ: about 1755 MHz in BASE, about 1410 MHz in NEW",
     ]
 
 

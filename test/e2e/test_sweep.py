@@ -265,6 +265,15 @@ def test_a_killed_sweep_leaves_no_process_and_resumes(bench, number):
     assert [point["ranges"][0]["count"] for point in bench.points()] == [5, 5, 5]
 
 
+def test_a_launcher_gets_to_cancel_its_job_when_the_sweep_is_killed(bench):
+    bench.write("hook", f"trap 'touch cancelled; exit' TERM; {HANG_AT_200}")
+    sweep = bench.spawn(PLAIN)
+    sleeper = bench.sleeper()
+    sweep.kill()
+    sweep.communicate(timeout=60)
+    eventually(lambda: (bench.directory / "cancelled").exists() and is_gone(sleeper))
+
+
 def test_only_a_change_that_bears_on_a_point_redoes_it(bench):
     def redone(text, *flags):
         bench.sweep(text, *flags)
@@ -326,7 +335,8 @@ def test_a_slurm_array_sets_the_shard(bench):
 
 def test_points_run_side_by_side_on_the_gpus_that_are_visible(bench):
     bench.write(
-        "hook", 'touch "gpu-$CUDA_VISIBLE_DEVICES"\nuntil [ -f gpu-5 -a -f gpu-7 ]; do sleep .1; done'
+        "hook",
+        'touch "gpu-$CUDA_VISIBLE_DEVICES"\nuntil [ -f gpu-5 -a -f gpu-7 ]; do sleep .1; done',
     )
     bench.sweep(PLAIN + "timeout: 60", "--gpus", "1-2", env={"CUDA_VISIBLE_DEVICES": "4,5,7"})
     assert sorted(path.name for path in bench.directory.glob("gpu-*")) == ["gpu-5", "gpu-7"]
@@ -406,7 +416,12 @@ def test_a_bad_flag_is_named(bench, flag):
 def test_a_damaged_index_is_refused_and_mended_by_the_next_sweep(bench):
     bench.sweep(PLAIN)
     index = (bench.directory / "out/sweep.index").read_text()
-    for damaged in ("", index[:-20], index.replace("point 2", "point 9"), index.replace("N-", "../")):
+    for damaged in (
+        "",
+        index[:-20],
+        index.replace("point 2", "point 9"),
+        index.replace("N-", "../"),
+    ):
         bench.write("out/sweep.index", damaged)
         assert "damaged" in bench.machine.gpuprof("report", "out", status=2).stderr
     bench.sweep(PLAIN)
