@@ -156,18 +156,20 @@ static bool place_point(struct comparison *comparison, struct map *positions, en
     size_t *position = map_insert(positions, hash);
     if (!position)
         return false;
-    if (!*position) {
-        if (!vector_push(&comparison->points, (struct compared_point){0}))
-            return false;
-        *position = comparison->points.count;
-        struct compared_point *added = vector_last(&comparison->points);
-        VECTOR_FOR_EACH (key, &comparison->keys) {
-            struct tag param = {*key, point_value(point, *key)};
-            if (param.value && !vector_push(&added->params, param))
-                return false;
-        }
+    if (*position && comparison->points.count) {
+        comparison->points.items[*position - 1].sides[side] = point;
+        return true;
     }
-    comparison->points.items[*position - 1].sides[side] = point;
+    if (!vector_push(&comparison->points, (struct compared_point){0}))
+        return false;
+    *position = comparison->points.count;
+    struct compared_point *added = vector_last(&comparison->points);
+    added->sides[side] = point;
+    VECTOR_FOR_EACH (key, &comparison->keys) {
+        struct tag param = {*key, point_value(point, *key)};
+        if (param.value && !vector_push(&added->params, param))
+            return false;
+    }
     return true;
 }
 

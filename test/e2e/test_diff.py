@@ -4,9 +4,10 @@ import csv
 import io
 import json
 import random
+import shutil
 
 import pytest
-from conftest import APP
+from conftest import APP, eventually, plain_only
 from recording import block, blocks
 
 
@@ -155,6 +156,7 @@ def test_too_little_data_never_passes_until_repeats_make_up_for_it(machine):
     assert "no GPU time" in gate(machine, "--ranges", "mistyped", status=1)["failures"][0]
 
 
+@plain_only
 def test_throughput_is_compared_too(machine):
     for side, sm in (("base", 50), ("new", 70)):
         record(machine, side, *[steady(500, options=f"sm={sm} dram=20")] * 2, counters="sample")
@@ -165,6 +167,7 @@ def test_throughput_is_compared_too(machine):
     assert row["noise_sm_pct"] < 10
 
 
+@plain_only
 def test_different_counter_methods_and_filters_are_warned_of(machine):
     record(machine, "base", steady(500))
     record(machine, "new", steady(500, options="sm=50"), counters="sample", warmup=1)
@@ -178,9 +181,19 @@ def test_a_different_gpu_and_clock_are_warned_of(machine):
     def varint(mhz):
         return bytes([mhz & 0x7F | 0x80, mhz >> 7])
 
-    # The fake has one GPU, so the other one is written into the recording.
-    for side in ("base", "new"):
-        record(machine, side, steady(100))
+    def has_read_clocks():
+        report = machine.gpuprof("report", "base", "-f", "json", status=None).stdout
+        return '"memory_clock_mhz": 2619' in report
+
+    script = machine.script(f"init ; {steady(100)} ; await go")
+    program = machine.spawn([APP, script], output="base", counters="off")
+    try:
+        eventually(has_read_clocks)
+    finally:
+        (machine.directory / "go").touch()
+        program.communicate(timeout=60)
+    # The fake has one GPU, so the other one is written into a copy of the recording.
+    shutil.copytree(machine.directory / "base", machine.directory / "new")
     (path,) = machine.directory.glob("new/*/*.gpuprof")
     data = path.read_bytes()
     clocks = (varint(1755) + varint(2619), varint(1410) + varint(1593))
