@@ -27,7 +27,7 @@ bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
         bool has_room_ = vector_reserve(vector, (vector)->count + 1);                              \
         if (has_room_) {                                                                           \
             (vector)->items[(vector)->count] = (__VA_ARGS__);                                      \
-            (vector)->count += 1;                                                                     \
+            (vector)->count += 1;                                                                  \
         }                                                                                          \
         has_room_;                                                                                 \
     })

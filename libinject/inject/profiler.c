@@ -74,7 +74,7 @@ static void finish_at_exit(void) {
 /* Exit handlers run newest first, so this puts ours before those of libraries loaded since. */
 static void renew_exit_hook(void) {
     static atomic_int renewals;
-    if (renewals < 64 && renewals++ < 64)
+    if (renewals < 64 && atomic_fetch_add(&renewals, 1) < 64)
         (void)atexit(stop_counters_at_exit);
 }
 

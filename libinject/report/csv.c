@@ -83,10 +83,10 @@ static void write_counter_columns(struct columns *columns, const struct kernel_t
 
 static void write_launch_columns(struct columns *columns, const struct kernel_row *kernel) {
     const struct kernel_shape *shape = kernel ? &kernel->shape->shape : NULL;
-    bool known = shape && shape->block[0];
+    bool known = kernel && shape->block[0];
     column_text(columns, "short_name", kernel ? kernel->names.brief : NULL);
-    column_triple(columns, "grid", shape ? shape->grid : NULL);
-    column_triple(columns, "block", shape ? shape->block : NULL);
+    column_triple(columns, "grid", kernel ? shape->grid : NULL);
+    column_triple(columns, "block", kernel ? shape->block : NULL);
     column_number(columns, "registers", known ? (double)shape->registers : NAN);
     column_number(columns, "shared_bytes",
                   known ? (double)shape->static_shared_bytes + shape->dynamic_shared_bytes : NAN);
@@ -158,9 +158,12 @@ void report_csv_titles(struct csv_writer *csv, const name_list *metrics) {
 
 void report_csv_range(struct csv_writer *csv, const struct range_row *range,
                       const name_list *metrics) {
-    struct csv_row row = {range, NULL, range ? &range->totals : NULL, range ? &range->gpu : NULL};
-    write_columns((struct columns){.csv = csv, .row = range ? &row : NULL, .blank = !range},
-                  metrics, false);
+    if (!range) {
+        write_columns((struct columns){.csv = csv, .blank = true}, metrics, false);
+        return;
+    }
+    struct csv_row row = {range, NULL, &range->totals, &range->gpu};
+    write_columns((struct columns){.csv = csv, .row = &row}, metrics, false);
 }
 
 static void write_row(struct csv_writer *csv, const struct summary *summary,

@@ -275,8 +275,9 @@ static void write_transfers(const struct summary *summary, const struct page *pa
     struct buffer line = {0};
     size_t listed = 0;
     VECTOR_FOR_EACH (row, &summary->tallies) {
-        if (row->kind > TALLY_MEMSET || listed++ >= 4)
+        if (row->kind > TALLY_MEMSET || listed >= 4)
             continue;
+        listed++;
         const char *kind = copy_kind_labels[row->key % TALLY_PAGEABLE % COPY_KIND_COUNT];
         buffer_printf(&line, "%s%s %s%s, %s in %s", line.size ? " \u00b7 " : "",
                       phrase_count(row->totals.count).text,

@@ -39,7 +39,8 @@ def test_a_harness_starts_marks_tags_and_reads_while_it_runs(machine):
     )
     run = harness(
         machine,
-        f"api_start warmup 1 quiet on ; init ; api_tag n 1 ; {loop} ; api_read ; api_tag n 2 ; {loop}",
+        f"api_start warmup 1 quiet on ; init ; api_tag n 1 ; {loop} ; api_read ; "
+        f"api_tag n 2 ; {loop}",
     )
     assert run.stdout.splitlines() == ["range D@loop 2 200000", "kernel k 132 2 100000 40 nan"]
     assert (run.report()["tags"], run.report().range("loop", "D")["count"], run.stderr) == (
@@ -76,14 +77,20 @@ def test_flush_puts_finished_work_on_disk_at_once(machine):
 )
 def test_only_work_inside_the_window_counts_under_ranges_opened_before(machine, settings, on, off):
     steps = f"repeat 3 ; {STEP} ; done"
-    script = f"init ; push main ; {steps} ; {on} ; {steps} ; {off} ; {steps} ; {on} ; {STEP} ; {off} ; pop"
+    script = (
+        f"init ; push main ; {steps} ; {on} ; {steps} ; {off} ; {steps} ; {on} ; "
+        f"{STEP} ; {off} ; pop"
+    )
     report = harness(machine, script, counters="off", **settings).report()
     assert (report.range("main/step")["count"], report.range("main")["kernel_count"]) == (4, 4)
     assert report.range("main")["wall_time_ns"] is None and not report["warnings"]
 
 
 def test_delay_and_duration_cut_a_window_out_of_a_long_run(machine):
-    script = "init ; launch early us=1 ; sleep 1000 ; repeat 150 ; launch k us=1 ; sleep 10 ; done ; launch late us=1"
+    script = (
+        "init ; launch early us=1 ; sleep 1000 ; repeat 150 ; launch k us=1 ; "
+        "sleep 10 ; done ; launch late us=1"
+    )
     report = machine.profile(script, delay="1.2s", duration="500ms").report()
     assert [kernel["short_name"] for kernel in report["kernels"]] == ["k"]
     assert 5 < report.kernel("k")["count"] < 100
@@ -94,7 +101,8 @@ def test_a_window_that_never_opens_is_pointed_out(machine):
 
 
 def test_gpuprof_start_and_stop_reach_a_running_program(machine):
-    script = """init ; launch before us=1 ; await 1 ; launch inside us=1 ; sync ; touch done ; await 2
+    script = """init ; launch before us=1 ; await 1 ; launch inside us=1 ; sync ; touch done
+        await 2
     launch after us=1 ; sync"""
     run = Run(machine.directory, None)
 
@@ -114,10 +122,14 @@ def test_gpuprof_start_and_stop_reach_a_running_program(machine):
 
 
 def test_measure_gives_each_launch_its_time_and_counters_in_order(machine):
-    body = "launch a us=10 sm=20 dram=50 ; launch b us=30 sm=70 stream=1 ; launch a us=20 sm=90 dram=10"
+    body = (
+        "launch a us=10 sm=20 dram=50 ; launch b us=30 sm=70 stream=1 ; "
+        "launch a us=20 sm=90 dram=10"
+    )
     run = harness(
         machine,
-        f"measure metrics=dram_utilization ; init ; {body} ; done ; measure metrics=throughput ; {body} ; done",
+        f"measure metrics=dram_utilization ; init ; {body} ; done ; "
+        f"measure metrics=throughput ; {body} ; done",
     )
     assert run.stdout.splitlines() == [
         *(
@@ -135,7 +147,8 @@ def test_measure_gives_each_launch_its_time_and_counters_in_order(machine):
 
 
 def test_measure_borrows_the_counters_from_a_running_sampler(machine):
-    script = """init ; launch first us=500 sm=10 ; sync ; sleep 50 ; measure metrics=throughput ; launch k us=9 sm=33
+    script = """init ; launch first us=500 sm=10 ; sync ; sleep 50 ; measure metrics=throughput
+        launch k us=9 sm=33
     done ; launch last us=500 sm=30 ; sync"""
     run = harness(machine, script)
     assert run.stdout == "kernel k 132 5 9000 33 nan\n"
@@ -186,7 +199,8 @@ PRELUDE = """
 import ctypes, os, struct, libgpuprof, pytest
 cuda = ctypes.CDLL("libcuda.so.1")
 context = ctypes.c_void_p()
-cuda.cuInit(0); cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0); cuda.cuCtxSetCurrent(context)
+cuda.cuInit(0); cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+cuda.cuCtxSetCurrent(context)
 names = {}
 def launch(name, us, sm=0, dram=0, grid=132):
     address = ctypes.addressof(names.setdefault(name, ctypes.create_string_buffer(name.encode())))
@@ -211,11 +225,13 @@ def work():
 result = libgpuprof.measure(work, ["throughput", "dram_read_bytes"], noise=0.01, repeats=2,
                             cold_l2=True, threshold_ns=5000, skip="^skip")
 big, small, skipped = result
-assert (big.name, big.median_ns, big.count, big.sm_pct, big.limit) == ("big(float*)", 50e3, 6, 80, "SM")
+assert (big.name, big.median_ns, big.count) == ("big(float*)", 50e3, 6)
+assert (big.sm_pct, big.limit) == (80, "SM")
 assert (big.registers, big.blocks_per_sm, big.theoretical_occupancy_pct) == (128, 2, 25)
 assert big.metrics["dram_read_bytes"] == big.metrics["dram__bytes_read.sum"] == pytest.approx(15e6)
 assert (small.metrics, skipped.sm_pct, result.time_ns, result.warnings) == ({}, None, 112e3, [])
-assert result.rows()[0]["dram_read_bytes"] == pytest.approx(15e6) and list(result.rows()[0])[0] == "name"
+assert result.rows()[0]["dram_read_bytes"] == pytest.approx(15e6)
+assert list(result.rows()[0])[0] == "name"
 assert os.system("env | grep -q INJECTION") != 0
 """,
     )
@@ -256,7 +272,8 @@ for _ in range(3):
 cuda.cuCtxSynchronize()
 for report in (libgpuprof.results(), libgpuprof.flush() or libgpuprof.load("gpuprof-out")):
     (step,) = report.ranges
-    assert (step.domain, step.count, step.median_ns, step.kernels[0].grid) == ("D", 3, 300e3, (132, 1, 1))
+    assert (step.domain, step.count, step.median_ns) == ("D", 3, 300e3)
+    assert step.kernels[0].grid == (132, 1, 1)
     assert report.rows()[0]["size"] == "4" and step.sm_pct == pytest.approx(50, abs=0.1)
 assert libgpuprof.load("gpuprof-out", warmup=1).ranges[0].count == 2
 with pytest.raises(libgpuprof.Error, match="nowhere"):

@@ -64,7 +64,8 @@ def test_autograds_ranges_nest_under_the_borrowed_stack(machine, thread, name):
 
 
 def test_a_thread_borrows_from_the_only_one_with_ranges_but_not_from_one_of_two(machine):
-    script = """init ; thread a ; push A ; touch a ; await over ; pop ; done ; await a ; launch k us=1
+    script = """init ; thread a ; push A ; touch a ; await over ; pop ; done ; await a
+        launch k us=1
     thread b ; push B ; touch b ; await over ; pop ; done ; await b ; launch k us=20
     touch over ; join ; sync"""
     assert times_us(machine.profile(script).report()) == {"A": 1, "B": 0, "(no range)": 20}
@@ -161,7 +162,8 @@ def test_busy_is_the_union_of_work_over_its_span(machine):
 
 
 def test_each_gpu_has_its_own_span(machine):
-    script = """init ; push both ; launch k us=1000 ; sleep 20 ; init device=1 ; launch k us=1000 ; pop
+    script = """init ; push both ; launch k us=1000 ; sleep 20 ; init device=1
+        launch k us=1000 ; pop
     sync"""
     report = machine.profile(script, {"FAKE_DEVICES": 2}).report()
     assert (report.range("both")["busy_pct"], report.range("both")["gpu_span_ns"]) == (100, 2e6)
@@ -170,7 +172,8 @@ def test_each_gpu_has_its_own_span(machine):
 
 def test_many_threads_and_a_wrapping_correlation_id_lose_nothing(machine):
     threads = " ; ".join(
-        f"thread t ; repeat 500 ; push t{n} ; launch k ns=100 stream={n} times=4 ; pop ; done ; done"
+        f"thread t ; repeat 500 ; push t{n} ; launch k ns=100 stream={n} times=4 ; "
+        "pop ; done ; done"
         for n in range(6)
     )
     run = machine.profile(
@@ -202,7 +205,10 @@ def test_nesting_past_the_limit_keeps_levels_and_outer_ranges_right(machine):
 
 
 def test_names_past_the_limit_fold_into_one_row(machine):
-    script = "init ; push all ; repeat 101000 ; push n numbered=1 ; pop ; done ; launch k us=1 ; pop ; sync"
+    script = (
+        "init ; push all ; repeat 101000 ; push n numbered=1 ; pop ; done ; "
+        "launch k us=1 ; pop ; sync"
+    )
     report = machine.profile(script).report()
     assert report.warns("100000 range names") and report.warns("folded into")
     assert sum(row["count"] for row in report["ranges"] if row["depth"] == 1) == 101000

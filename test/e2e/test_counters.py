@@ -133,7 +133,8 @@ def test_past_the_budget_auto_samples_and_shows_progress_before(machine):
 
 
 def test_communication_kernels_are_never_replayed_and_stay_out_of_the_mean(machine):
-    script = """init ; push r ; launch ncclDevKernel_AllReduce us=400000 sm=2 stream=1 ; launch early us=100 sm=30
+    script = """init ; push r ; launch ncclDevKernel_AllReduce us=400000 sm=2 stream=1
+        launch early us=100 sm=30
     sync ; launch late us=100 sm=80 ; pop ; sync"""
     report = replay(machine, script, ranges="r", counters="replay").report()
     assert report.warns("communication kernel was in flight")
@@ -143,14 +144,16 @@ def test_communication_kernels_are_never_replayed_and_stay_out_of_the_mean(machi
 
 @pytest.mark.parametrize("counters", ["replay", "rotate"])
 def test_nothing_is_measured_during_stream_capture(machine, counters):
-    script = """init ; begin_capture stream=1 ; repeat 3 ; push r ; launch k us=5 stream=1 ; launch eager us=5
+    script = """init ; begin_capture stream=1 ; repeat 3 ; push r ; launch k us=5 stream=1
+        launch eager us=5
     pop ; done ; end_capture stream=1 ; sync"""
     report = replay(machine, script, ranges="r", counters=counters).report()
     assert report.range("r")["sm_pct"] is None and report.warns("being captured")
 
 
 def test_other_threads_launches_are_held_during_a_replay(machine):
-    script = """init ; thread other ; repeat 300 ; push x ; launch noise us=1 stream=1 ; pop ; sleep 1 ; done
+    script = """init ; thread other ; repeat 300 ; push x ; launch noise us=1 stream=1 ; pop
+        sleep 1 ; done
     done ; push r ; launch k us=100 sm=66 growing=1 times=8 ; pop ; join ; sync"""
     run = replay(machine, script, {"FAKE_REPLAY_MS": 20}, ranges="r")
     assert run.report().range("r")["sm_pct"] == 66 and not run.report()["warnings"]
@@ -159,7 +162,10 @@ def test_other_threads_launches_are_held_during_a_replay(machine):
 
 def test_replay_goes_on_after_a_device_reset_and_on_every_gpu(machine):
     work = "push r{0} ; launch k us=50 sm={0} ; pop ; sync"
-    script = f"init ; {work.format(10)} ; reset ; init ; {work.format(20)} ; init device=1 ; {work.format(30)}"
+    script = (
+        f"init ; {work.format(10)} ; reset ; init ; {work.format(20)} ; "
+        f"init device=1 ; {work.format(30)}"
+    )
     report = replay(machine, script, {"FAKE_DEVICES": 2}, counters="replay").report()
     assert [report.range(f"r{n}")["sm_pct"] for n in (10, 20, 30)] == [10, 20, 30]
 
@@ -196,7 +202,10 @@ def test_rotate_spreads_the_passes_over_instances(machine):
 
 
 def test_rotate_takes_ranges_one_after_another(machine):
-    script = "init ; repeat 25 ; push a ; launch a us=50 sm=11 ; pop ; push b ; launch b us=50 sm=22 ; pop ; done ; sync"
+    script = (
+        "init ; repeat 25 ; push a ; launch a us=50 sm=11 ; pop ; push b ; "
+        "launch b us=50 sm=22 ; pop ; done ; sync"
+    )
     report = machine.profile(script, counters="rotate").report()
     assert (report.range("a")["sm_pct"], report.range("b")["sm_pct"]) == (11, 22)
 
@@ -232,7 +241,8 @@ def test_rotate_gives_no_mixed_values_when_instances_differ(machine, other):
 
 @pytest.mark.parametrize("counters", ["auto", "rotate"])
 def test_a_range_of_graph_launches_is_sampled(machine, counters):
-    script = """init ; begin_capture stream=1 ; launch k us=500 sm=60 stream=1 times=2 ; end_capture stream=1
+    script = """init ; begin_capture stream=1 ; launch k us=500 sm=60 stream=1 times=2
+        end_capture stream=1
     repeat 20 ; push r ; graph stream=1 ; pop ; sync ; done"""
     report = replay(machine, script, ranges="r", counters=counters).report()
     assert report.range("r")["sm_pct"] == pytest.approx(60, abs=0.1)
@@ -242,7 +252,8 @@ def test_a_range_of_graph_launches_is_sampled(machine, counters):
 
 def test_the_arbiter_passes_the_counters_back_and_forth(machine):
     graph = "push g ; graph stream=1 ; pop ; sync"
-    script = f"""init ; begin_capture stream=1 ; launch k us=2000 sm=60 stream=1 ; end_capture stream=1
+    script = f"""init ; begin_capture stream=1 ; launch k us=2000 sm=60 stream=1
+        end_capture stream=1
     {graph} ; push e ; launch eager us=50 sm=30 ; pop ; {graph} ; sleep 50"""
     report = replay(machine, script, ranges="g;e").report()
     assert [report.range(name)["counters"]["method"] for name in "ge"] == ["sample", "replay"]

@@ -8,7 +8,8 @@ import recording
 from conftest import APP, eventually, word
 from harness import ROOT, Run
 
-TRAINING = """init ; repeat 20 ; push step ; push forward ; launch gemm us=300 sm=80 ; launch relu us=50 dram=70
+TRAINING = """init ; repeat 20 ; push step ; push forward ; launch gemm us=300 sm=80
+        launch relu us=50 dram=70
 pop ; push backward ; launch gemm us=600 sm=85 grid=264 ; pop ; upload 1000 ; pop ; sync ; done"""
 
 

@@ -1,10 +1,13 @@
 import math
+from itertools import pairwise
 
 import pytest
 import recording
 from conftest import plain_only
 from pytest import approx
 
+CHIPS = """TU102 TU104 TU106 TU116 TU117 GA100 GA102 GA103 GA104 GA106 GA107 GH100 AD102 AD103
+AD104 AD106 AD107 GB100 GB102 GB110 GB202 GB203 GB205 GB206 GB207"""
 LOOP = """repeat {n} ; push step ; launch copy us=700 sm=7 dram=90 l2=80
 launch math us=300 sm=99 l1=20 tensor=60 ; pop ; sync ; done"""
 
@@ -45,7 +48,10 @@ def test_a_programs_only_kernel_gets_its_value_however_short(machine, us):
 
 
 def test_a_new_kernel_late_in_a_run_starts_a_burst(machine):
-    script = f"init ; {LOOP.format(n=300)} ; sleep 300 ; push late ; launch once us=200 sm=55 ; pop ; sync"
+    script = (
+        f"init ; {LOOP.format(n=300)} ; sleep 300 ; push late ; "
+        "launch once us=200 sm=55 ; pop ; sync"
+    )
     assert sample(machine, script).report().range("late")["sm_pct"] == approx(55, abs=0.1)
 
 
@@ -81,7 +87,8 @@ def test_what_a_launch_costs_in_l2_is_not_blamed_on_an_empty_kernel(machine):
 
 
 def test_kernels_that_overlapped_are_flagged_and_not_counted_twice(machine):
-    script = """init ; push r ; repeat 4 ; launch a us=30000 sm=30 stream=1 ; launch b us=30000 sm=30 stream=2
+    script = """init ; push r ; repeat 4 ; launch a us=30000 sm=30 stream=1
+        launch b us=30000 sm=30 stream=2
     done ; pop ; sync"""
     row = sample(machine, script).report().range("r")
     assert "overlapped" in row["counters"]["flags"] and 45 < row["sm_pct"] <= 60.01
@@ -104,9 +111,9 @@ def test_bursts_refine_then_back_off_and_stop_while_the_gpu_is_idle(machine):
         e["time"] for e in recording.events(run.files(".gpuprof")[0]) if e["type"] == "mark"
     )
     starts, lengths = zip(*bursts(run), strict=True)
-    gaps = [after - before for before, after in zip(starts, starts[1:], strict=False)]
+    gaps = [after - before for before, after in pairwise(starts)]
     assert (lengths[0], lengths[-1]) == (30_000, 10_000)
-    assert max(gaps) > 300e6 and len(set(gap // 1e6 for gap in gaps)) > 2
+    assert max(gaps) > 300e6 and len({gap // 1e6 for gap in gaps}) > 2
     assert sum(start > idle_ns for start in starts) <= 2
 
 
@@ -157,11 +164,7 @@ def test_clocks_and_throttling_are_recorded(machine):
 
 
 @plain_only
-@pytest.mark.parametrize(
-    "chip",
-    "TU102 TU104 TU106 TU116 TU117 GA100 GA102 GA103 GA104 GA106 GA107 GH100 AD102 AD103 AD104 "
-    "AD106 AD107 GB100 GB102 GB110 GB202 GB203 GB205 GB206 GB207".split(),
-)
+@pytest.mark.parametrize("chip", CHIPS.split())
 def test_every_chip_has_a_one_pass_set_by_the_real_host_api(machine, chip):
     real = {
         "LD_LIBRARY_PATH": None,

@@ -94,7 +94,7 @@ def test_the_gate_passes_the_same_program_and_fails_a_planted_slow_down(tmp_path
     for name, percent in (("base", 100), ("same", 100), ("slow", 110)):
         flags = ["-q", "--warmup", 2, "-o", name]
         execute(
-            [GPUPROF, "run", *flags, BUILD / "examples/gemm", 8192, "fp16", percent],
+            [GPUPROF, "run", *flags, BUILD / "examples/gemm", 4096, "fp16", percent],
             tmp_path,
             clean_environment(),
         )
