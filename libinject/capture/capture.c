@@ -84,12 +84,18 @@ static void thread_key_create(void) {
     has_thread_key = pthread_key_create(&thread_key, thread_ended) == 0;
 }
 
+/* Present in a program built with LeakSanitizer. */
+extern void __lsan_ignore_object(const void *object) __attribute__((weak, visibility("default")));
+
 static struct thread_state *thread_state_own(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!capture_thread && (capture_thread = calloc(1, sizeof *capture_thread))) {
         pthread_once(&once, thread_key_create);
         if (has_thread_key)
             pthread_setspecific(thread_key, capture_thread);
+        /* A forked child has the states but not the threads, and would be told of a leak. */
+        if (__lsan_ignore_object)
+            __lsan_ignore_object(capture_thread);
     }
     return capture_thread;
 }
