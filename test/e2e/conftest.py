@@ -26,7 +26,8 @@ def fake_environment():
         "GPUPROF_CUPTI": FAKE / "libcupti.so.13",
         "ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0",
         "LSAN_OPTIONS": f"suppressions={os.path.dirname(__file__)}/leaks.supp:print_suppressions=0",
-        "TSAN_OPTIONS": "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0",
+        "TSAN_OPTIONS": f"suppressions={os.path.dirname(__file__)}/races.supp:"
+        "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0",
     }
 
 
