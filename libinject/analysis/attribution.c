@@ -393,6 +393,7 @@ static struct scope *scope_create(struct attribution *attribution,
     if (scope->selected && !scope->count) {
         /* These were not selected as they opened, but are now: an excluded range has ended. */
         VECTOR_FOR_EACH (leaf, &attribution->leaves)
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no leaf is null
             (*leaf)->selected = true;
         scope_gather(attribution, scope);
     }

@@ -32,7 +32,7 @@ uint32_t launches_range_of(struct aggregator *aggregator, struct instance *insta
                                 next->is_start_end);
         next->totals.range = row + 1;
     }
-    return instance->totals.range - 1;
+    return instance ? instance->totals.range - 1 : PROFILE_NONE;
 }
 
 static uint32_t group_of(struct aggregator *aggregator, struct scope *scope) {

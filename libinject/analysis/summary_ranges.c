@@ -48,6 +48,7 @@ static bool distribute(struct tree *tree) {
 
 static void path_append(const struct profile *profile, uint32_t index, struct buffer *path) {
     const struct profile_range *range = &profile->ranges.items[index];
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the index is that of a range
     if (range->parent != PROFILE_NONE) {
         path_append(profile, range->parent, path);
         buffer_append_byte(path, '/');

@@ -184,6 +184,7 @@ static struct burst *burst_for(struct timeline *timeline, struct timeline_device
         device->bursts.count == MAX_WAITING_BURSTS)
         return NULL;
     struct burst burst = {.set = set};
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a vector with room has items
     if (vector_push(&burst.bounds_ns, start_ns) && vector_push(&device->bursts, burst))
         return vector_last(&device->bursts);
     burst_free(&burst);

@@ -129,8 +129,8 @@ static bool read_kernel(struct join *join, const cupti_kernel_record *kernel,
         (out)->event.work.destination_kind = (record)->dstKind;                                    \
     } while (0)
 
-_Static_assert((int)COPY_PEER_TO_PEER == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP &&
-                   (int)MEMORY_MANAGED_STATIC == CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC,
+_Static_assert(+COPY_PEER_TO_PEER == +CUPTI_ACTIVITY_MEMCPY_KIND_PTOP &&
+                   +MEMORY_MANAGED_STATIC == +CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC,
                "our kinds of copy and of memory are numbered as CUPTI's are");
 
 static void read_memory(const cupti_memory_record *memory, struct parked_record *out) {

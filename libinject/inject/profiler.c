@@ -29,13 +29,20 @@ static bool was_loaded_late(void) {
     return late;
 }
 
+/* Returns whether the variable was unset or empty. */
+static bool set_if_empty(const char *name, const char *value) {
+    const char *present = getenv(name);
+    if (present && *present)
+        return false;
+    setenv(name, value, true);
+    return true;
+}
+
 void profiler_on_load(const char *library_path) {
     process.loaded_ns = clock_now_ns();
-    const char *nvtx = getenv("NVTX_INJECTION64_PATH");
-    const char *cuda = getenv("CUDA_INJECTION64_PATH");
-    process.nvtx_may_be_late = (!nvtx || !*nvtx) && was_loaded_late();
-    setenv("NVTX_INJECTION64_PATH", library_path, nvtx && !*nvtx);
-    setenv("CUDA_INJECTION64_PATH", library_path, cuda && !*cuda);
+    process.nvtx_may_be_late =
+        set_if_empty("NVTX_INJECTION64_PATH", library_path) && was_loaded_late();
+    set_if_empty("CUDA_INJECTION64_PATH", library_path);
     run_identity_bequeath();
     log_remember_destination();
 }

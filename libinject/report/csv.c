@@ -45,6 +45,7 @@ static void column_triple(struct columns *columns, const char *title, const uint
 
 static void write_time_columns(struct columns *columns, const struct csv_row *row) {
     const struct range_row *range = row->range;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every row has totals
     column_number(columns, "count", (double)(range ? range->count : row->totals->count));
     column_number(columns, "kernel_count", (double)row->totals->count);
     column_number(columns, "untimed_count", (double)row->totals->untimed_count);

@@ -22,6 +22,7 @@ int nvmlDeviceGetClockInfo(void *device, int type, unsigned *mhz) {
 }
 
 int nvmlDeviceGetCurrentClocksEventReasons(void *device, unsigned long long *reasons) {
-    *reasons = getenv("FAKE_THROTTLE") ? strtoull(getenv("FAKE_THROTTLE"), NULL, 0) : 0;
+    const char *planted = getenv("FAKE_THROTTLE");
+    *reasons = planted ? strtoull(planted, NULL, 0) : 0;
     return 0;
 }
