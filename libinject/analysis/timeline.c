@@ -162,10 +162,11 @@ void timeline_advance(struct timeline *timeline, uint64_t watermark_ns) {
 
 void timeline_add_work(struct timeline *timeline, const struct waiting_work *work) {
     if (timeline->waiting.count >= TIMELINE_MAX_WAITING) {
-        timeline->overflowed = true;
         waiting_sort(timeline);
-        timeline_advance(timeline, timeline->waiting.items[TIMELINE_MAX_WAITING / 2].work.start_ns);
+        timeline->forced_ns = timeline->waiting.items[TIMELINE_MAX_WAITING / 2].work.start_ns;
+        timeline_advance(timeline, timeline->forced_ns);
     }
+    timeline->overflowed |= work->work.start_ns < timeline->forced_ns;
     timeline->unsorted |= timeline->waiting.count &&
                           vector_last(&timeline->waiting)->work.start_ns > work->work.start_ns;
     if (!profile_check(timeline->profile, vector_push(&timeline->waiting, *work)))

@@ -35,9 +35,10 @@ struct timeline {
     VECTOR(struct waiting_work) waiting;
     bool unsorted;
     uint64_t watermark_ns;
+    uint64_t forced_ns; /* work up to here was let go for lack of room, ahead of any watermark */
     uint64_t foreign_bursts;
     bool has_unknown_work; /* some ran outside the window, or was not timed */
-    bool overflowed;       /* work was let go before its turn, so busy times are lower bounds */
+    bool overflowed;       /* earlier work came after that, so busy times are lower bounds */
 };
 
 void timeline_init(struct timeline *timeline, struct profile *profile,

@@ -3,6 +3,7 @@
 
 #include "analysis/occupancy.h"
 #include "analysis/sketch.h"
+#include "analysis/timeline.h"
 #include "counters/schedule.h"
 #include "record/codec.h"
 #include "unit.h"
@@ -129,6 +130,31 @@ static void sampling_keeps_to_its_budget_and_backs_off_once_settled(void **state
     assert_true(cpu_share(&(struct sampling_need){SECOND_NS}) < 0.04);
 }
 
+static void add_microsecond_of_work(struct timeline *timeline, uint64_t start_ns) {
+    struct timed_work work = {.start_ns = start_ns, .end_ns = start_ns + MICROSECOND_NS};
+    work.cell = PROFILE_NONE;
+    timeline_add_work(timeline, &(struct waiting_work){.work = work});
+}
+
+/* On an H100, a storm of graph launches held the watermark back for over a million kernels. */
+static void a_late_watermark_spoils_busy_time_only_if_work_comes_out_of_order(void **state) {
+    struct profile profile;
+    struct timeline timeline;
+    profile_init(&profile);
+    timeline_init(&timeline, &profile, NULL);
+    for (uint64_t i = 0; i < TIMELINE_MAX_WAITING + 10; i++)
+        add_microsecond_of_work(&timeline, SECOND_NS + 2 * i * MICROSECOND_NS);
+    timeline_advance(&timeline, UINT64_MAX);
+    assert_false(timeline.overflowed);
+    assert_int_equal(timeline_device(&timeline, 0)->totals->busy_ns,
+                     (TIMELINE_MAX_WAITING + 10) * MICROSECOND_NS);
+    add_microsecond_of_work(&timeline, SECOND_NS + MICROSECOND_NS);
+    assert_true(timeline.overflowed);
+    timeline_advance(&timeline, UINT64_MAX);
+    timeline_free(&timeline);
+    profile_free(&profile);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(merged_sketches_equal_one_and_quantiles_are_within_a_percent),
@@ -136,6 +162,7 @@ int main(void) {
         cmocka_unit_test(occupancy_is_that_of_nvidias_calculator),
         cmocka_unit_test(reading_then_writing_random_records_is_stable),
         cmocka_unit_test(sampling_keeps_to_its_budget_and_backs_off_once_settled),
+        cmocka_unit_test(a_late_watermark_spoils_busy_time_only_if_work_comes_out_of_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
