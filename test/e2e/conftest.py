@@ -16,7 +16,9 @@ REAL_CUPTI = os.environ.get("TEST_CUPTI", "/usr/local/cuda/lib64/libcupti.so.13"
 INJECTED = {"CUDA_INJECTION64_PATH": LIBRARY, "NVTX_INJECTION64_PATH": LIBRARY}
 
 plain_only = pytest.mark.skipif(bool(SANITIZE), reason="needs a library without a sanitizer")
-not_under_tsan = pytest.mark.skipif(SANITIZE == "thread", reason="TSan cannot run this program")
+forks_with_threads = pytest.mark.skipif(
+    bool(SANITIZE), reason="a sanitizer's own locks can stay held in the child"
+)
 
 
 def fake_environment():

@@ -4,7 +4,15 @@ import subprocess
 import sys
 
 import pytest
-from conftest import APP, FAKE, INJECTED, REAL_CUPTI, not_under_tsan, plain_only, word
+from conftest import (
+    APP,
+    FAKE,
+    INJECTED,
+    REAL_CUPTI,
+    forks_with_threads,
+    plain_only,
+    word,
+)
 from harness import BUILD, DEPS, LIBRARY
 
 WORK = "init ; push work ; launch k us=100 ; pop ; sync"
@@ -80,7 +88,7 @@ def test_without_cuda_ranges_still_get_their_wall_time(machine):
     assert (row["kernel_count"], row["sm_pct"], row["busy_pct"]) == (0, None, None)
 
 
-@not_under_tsan
+@forks_with_threads
 def test_forked_children_get_their_own_files_in_one_merged_run(machine):
     child = f"fork ; {WORK} ; pop expect=0 ; done"
     run = machine.profile(f"push parent ; {child} ; {child} ; fork ; done ; pop")
@@ -90,7 +98,15 @@ def test_forked_children_get_their_own_files_in_one_merged_run(machine):
     assert (report.range("work")["count"], report.range("parent")["count"]) == (2, 1)
 
 
-@not_under_tsan
+@forks_with_threads
+def test_forks_while_the_worker_is_busy_all_finish(machine):
+    child = "fork ; push loader ; pop ; done"
+    script = f"init ; repeat 200 ; push w ; launch k us=5 times=20 ; pop ; {child} ; done ; sync"
+    report = machine.profile(script, quiet=1).report()
+    assert (report.range("loader")["count"], report["total"]["kernel_count"]) == (200, 4000)
+
+
+@forks_with_threads
 def test_a_child_forked_after_cuda_started_does_not_repeat_its_parent(machine):
     run = machine.profile(f"{WORK} ; fork ; push loader ; pop ; done ; launch k us=5 ; sync")
     report = run.report()
