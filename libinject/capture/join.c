@@ -215,6 +215,8 @@ static bool record_send(struct join *join, struct parked_record *record, uint64_
     if (!launch && (join->drops_orphans || event->type != EVENT_KERNEL))
         return true;
     uint64_t duration_ns = convert_times(join, record, launch, now_ns);
+    if (!launch && join->closed_ns && event->time_ns >= join->closed_ns)
+        return true; /* other threads go on launching during exit */
     if (event->type == EVENT_MEMORY) {
         event->memory.launch = id;
     } else {

@@ -36,6 +36,7 @@ struct join {
     uint64_t events_at_watermark;
     uint64_t busy_until_ns; /* when there were last any events */
     bool drops_orphans; /* tracing has been switched, so work without a launch is from outside */
+    uint64_t closed_ns; /* when calls stopped being recorded, at exit; else 0 */
     bool reported_step;
 };
 

@@ -105,6 +105,7 @@ static void give_last_hints(struct profiler *profiler) {
 }
 
 static void finish(struct profiler *profiler) {
+    profiler->sequencer.join.closed_ns = clock_now_ns();
     profiler->capture.recording = false;
     check_cupti(profiler);
     run_round(profiler, ROUND_SETTLING);

@@ -9,6 +9,7 @@ from conftest import (
     FAKE,
     INJECTED,
     REAL_CUPTI,
+    fake_environment,
     forks_with_threads,
     plain_only,
     word,
@@ -146,8 +147,11 @@ def test_exit_does_not_wait_for_a_kernel_that_never_ends(machine):
 def test_exit_while_threads_keep_launching_keeps_the_status(machine, counters):
     thread = "thread t ; repeat 9999999 ; push a ; launch k ns=10 ; pop ; sync ; done ; done"
     script = f"init ; {thread} ; {thread} ; sleep 300 ; exit 3"
-    env = {"TSAN_OPTIONS": "report_thread_leaks=0:atexit_sleep_ms=0"}
-    assert machine.profile(script, env, status=3, counters=counters).report()["complete"]
+    env = {"TSAN_OPTIONS": fake_environment()["TSAN_OPTIONS"] + ":report_thread_leaks=0"}
+    report = machine.profile(script, env, status=3, counters=counters).report()
+    assert report["complete"]
+    # Only each thread's launch at the very moment of exit may have lost its range.
+    assert report["total"]["kernel_count"] - report.range("a")["kernel_count"] <= 2
 
 
 def test_no_write_lands_in_a_descriptor_that_the_program_took(machine):
