@@ -68,6 +68,22 @@ static void stop_counters_at_exit(void) {
     errno = saved_errno;
 }
 
+static void stop_counters_before_exit_handlers(void *unused) {
+    stop_counters_at_exit();
+}
+
+/* CUPTI's host library registers destructors while it works, so they can be newer than any exit
+ * handler of ours. exit runs the calling thread's own destructors before them all. */
+static void watch_main_thread_exit(void) {
+    extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *)
+        __attribute__((visibility("default")));
+    static bool is_watched;
+    if (gettid() != getpid() || is_watched)
+        return;
+    is_watched = true;
+    __cxa_thread_atexit_impl(stop_counters_before_exit_handlers, NULL, &is_watched);
+}
+
 static void finish_at_exit(void) {
     struct profiler *profiler = profiler_of_this_process();
     if (!profiler)
@@ -143,6 +159,7 @@ static int profiler_assemble(struct profiler *profiler, struct error *error) {
         capture->profiler_switched = on_profiler_switched;
     capture->owner = profiler;
     window_init(&profiler->window, capture, settings, process.loaded_ns);
+    watch_main_thread_exit();
     struct collector collector = {capture, &profiler->activity, settings, renew_exit_hook};
     counters_init(&profiler->counters, &collector, &profiler->selection,
                   profiler->identity.rank_count > 1);

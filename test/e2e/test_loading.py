@@ -154,6 +154,12 @@ def test_exit_while_threads_keep_launching_keeps_the_status(machine, counters):
     assert report["total"]["kernel_count"] - report.range("a")["kernel_count"] <= 2
 
 
+@pytest.mark.parametrize("ms", [0, 20, 60])
+def test_exit_during_the_samplers_set_up_is_clean(machine, ms):
+    run = machine.profile(f"init ; mark up ; sleep {ms} ; exit 3", status=3, counters="sample")
+    assert run.report()["complete"]
+
+
 def test_no_write_lands_in_a_descriptor_that_the_program_took(machine):
     run = machine.profile(f"{WORK} ; sleep 400 ; take_descriptors mine ; {WORK}")
     assert (machine.directory / "mine").read_bytes() == b""
