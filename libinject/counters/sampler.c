@@ -243,7 +243,7 @@ static uint64_t patience_ns(struct sampler *sampler, uint64_t now_ns) {
     sampler->wait_allowance_ns = MIN(sampler->wait_allowance_ns + earned_ns, most_ns);
     sampler->allowance_at_ns = now_ns;
     if (!sampler->has_served)
-        return most_ns ? SET_UP_WAIT_NS : 0;
+        return most_ns ? MAX(SET_UP_WAIT_NS, most_ns) : 0;
     uint64_t ready_ns = schedule_next_ns(&sampler->schedule, true);
     bool is_enough = sampler->wait_allowance_ns > 2 * MILLISECOND_NS && ready_ns <= now_ns;
     return is_enough ? sampler->wait_allowance_ns : 0;
