@@ -63,6 +63,11 @@ bool text_ends_with(const char *text, const char *suffix) {
     return size >= suffix_size && text_equal(text + size - suffix_size, suffix);
 }
 
+const char *text_suffix_in_any_case(const char *text, const char *suffix) {
+    const char *end = text + subtract_or_zero(strlen(text), strlen(suffix));
+    return text_equal_ignoring_case(end, suffix) ? end : NULL;
+}
+
 char *text_trim(char *text) {
     static const char spaces[] = " \t\r\n";
     text += strspn(text, spaces);

@@ -22,6 +22,9 @@ bool text_equal_ignoring_case(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+/* Where the text has the suffix, or NULL if it ends otherwise. */
+const char *text_suffix_in_any_case(const char *text, const char *suffix);
+
 /* Removes white space from both ends, in place. */
 char *text_trim(char *text);
 

@@ -1,16 +1,16 @@
 #include "cli/destination.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/compat/report_file.h"
 #include "record/layout.h"
 #include "record/trace.h"
-#include "report/export_file.h"
 
 int destination_spare_recordings(const char *path, struct error *error) {
     static const char *const suffixes[] = {RECORDING_SUFFIX, NCU_REPORT_SUFFIX, NSYS_REPORT_SUFFIX};
     bool is_taken = file_starts_with(path, RECORDING_MAGIC);
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-        is_taken |= export_suffix(path, suffixes[i]) != NULL;
+        is_taken |= text_suffix_in_any_case(path, suffixes[i]) != NULL;
     return is_taken ? error_set(error, EINVAL, "%s is a recording's name; write elsewhere", path)
                     : 0;
 }

@@ -19,7 +19,7 @@ enum { OPTION_FORMAT, OPTION_OUTPUT, OPTION_FROM, OPTION_TO, OPTION_RANK };
 typedef VECTOR(int) rank_list;
 
 static int export_sqlite(const struct export_request *request, struct error *error) {
-    if (text_equal(request->output, "-") || export_suffix(request->output, ".gz"))
+    if (text_equal(request->output, "-") || text_suffix_in_any_case(request->output, ".gz"))
         return error_set(error, EINVAL, "an SQLite database must be a plain file, not %s",
                          request->output);
     int code = sqlite_export(request->run, &request->walk, request->output, false, error);
@@ -44,7 +44,7 @@ static const struct export_format *format_by_suffix(const char *output) {
     for (const struct export_format *format = formats; format < formats + ARRAY_SIZE(formats);
          format++)
         for (const char *const *suffix = format->suffixes; *suffix; suffix++)
-            if (export_suffix(output, *suffix))
+            if (text_suffix_in_any_case(output, *suffix))
                 return format;
     return NULL;
 }

@@ -52,7 +52,7 @@ static int own_path(const struct chrome_export *export, const struct process_fil
                          text_ends_with(output, "/") ? "" : "/", file->worker, suffixes[0]);
     const char *suffix = NULL;
     for (size_t i = 0; !suffix; i++)
-        suffix = export_suffix(output, suffixes[i]);
+        suffix = text_suffix_in_any_case(output, suffixes[i]);
     return file_path(path, export->error, "%.*s-%s%s", (int)(suffix - output), output, file->worker,
                      suffix);
 }

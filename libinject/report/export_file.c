@@ -32,11 +32,6 @@ static void remove_on_signals(struct export_file *file) {
     unpublished = file;
 }
 
-const char *export_suffix(const char *path, const char *suffix) {
-    const char *end = path + subtract_or_zero(strlen(path), strlen(suffix));
-    return text_equal_ignoring_case(end, suffix) ? end : NULL;
-}
-
 bool export_is_directory(const char *path) {
     return text_ends_with(path, "/") || file_is_directory(path);
 }
@@ -69,7 +64,7 @@ int export_file_open(struct export_file *file, const char *path, struct error *e
     if (descriptor < 0)
         return error_from_errno(error, "cannot write", path);
     /* Level 1 is several times faster than the default, and traces repeat enough for it. */
-    if ((file->stream = gzdopen(descriptor, export_suffix(path, ".gz") ? "w1" : "wT")))
+    if ((file->stream = gzdopen(descriptor, text_suffix_in_any_case(path, ".gz") ? "w1" : "wT")))
         return 0;
     close(descriptor);
     return error_out_of_memory(error);

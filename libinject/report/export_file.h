@@ -27,6 +27,3 @@ void export_file_free(struct export_file *file);
 
 /* Whether the path is a directory, or ends in a slash to ask for one. */
 bool export_is_directory(const char *path);
-
-/* The suffix in the path's own letter case, or NULL if it has another. */
-const char *export_suffix(const char *path, const char *suffix);

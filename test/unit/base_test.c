@@ -24,6 +24,12 @@ static void a_map_keeps_values_in_place_as_it_grows_and_shrinks(void **state) {
     map_free(&map);
 }
 
+static void a_suffix_is_found_in_any_case(void **state) {
+    assert_string_equal(text_suffix_in_any_case("run.Json.GZ", ".gz"), ".GZ");
+    assert_string_equal(text_suffix_in_any_case("run", ""), "");
+    assert_null(text_suffix_in_any_case("gz", ".gz"));
+}
+
 static void the_checksum_is_crc32(void **state) {
     assert_int_equal(checksum_crc32("123456789", 9), 0xcbf43926);
 }
@@ -103,6 +109,7 @@ static void ticks_convert_to_the_monotonic_clock(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_map_keeps_values_in_place_as_it_grows_and_shrinks),
+        cmocka_unit_test(a_suffix_is_found_in_any_case),
         cmocka_unit_test(the_checksum_is_crc32),
         cmocka_unit_test(the_checksum_is_zlibs_at_every_size_and_alignment),
         cmocka_unit_test(invalid_utf8_reads_as_replacement_characters),
