@@ -72,7 +72,8 @@ test-gpu: require-gpu $(DEPS)/pytest.mk
 	@$(MAKE) gpu-programs
 	@$(PYTEST) test/gpu
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/test/bench/,floor.so storm.so steady soak nvtx_pairs generate)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/test/bench/,floor.so storm.so steady soak after_graph \
+	nvtx_pairs generate)
 
 $(BUILD)/test/bench/floor.so: $(BUILD)/obj/test/bench/floor.o
 	@mkdir -p $(@D)

@@ -26,12 +26,17 @@ def peaks_by_tenth(memory, key):
 
 
 def bench_graphs():
-    """Device memory that CUPTI takes over 3 million graph kernels, under a bare tracer"""
+    """Memory that CUPTI keeps when a program uses graphs, under a bare tracer"""
+    floor = PROGRAMS / "floor.so"
     command = [PROGRAMS / "soak", 3_000_000, 1]
     for what, transfers in (("kernels only", None), ("copies and memsets too", 1)):
-        floor = PROGRAMS / "floor.so"
         run = profile("graphs", command, CUDA_INJECTION64_PATH=floor, FLOOR_TRANSFERS=transfers)
-        show(f"tracing {what}", growth_mb(json.loads(run.stdout)["memory"], "device_mb"), "MB")
+        grown_mb = growth_mb(json.loads(run.stdout)["memory"], "device_mb")
+        show(f"device, 3 million kernels, {what}", grown_mb, "MB")
+    command = [PROGRAMS / "after_graph", 200_000]
+    run = profile("graphs", command, CUDA_INJECTION64_PATH=floor, FLOOR_TRANSFERS=1)
+    for what, kept in json.loads(run.stdout).items():
+        show(f"host, each plain launch after {what}", kept, "bytes")
 
 
 def bench_soak():

@@ -7,6 +7,8 @@ import contextlib
 import ctypes
 import os
 import sys
+import time
+from statistics import median
 
 import torch
 from gpu.train_step import run_steps, small_step, transformer_step
@@ -22,6 +24,17 @@ def pinned(function, *arguments):
         os.sched_setaffinity(0, cores)
 
 
+def seconds_to_queue(step):
+    """The host's part of a step. Where it exceeds the GPU's, the step is bound by launches."""
+    times = []
+    for _ in range(9):
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+        torch.cuda.synchronize()
+    return median(times)
+
+
 def main():
     library, requests_path, replies_path, tool = sys.argv[1:]
     transformer, small = transformer_step(), small_step()
@@ -32,6 +45,7 @@ def main():
         "storm": lambda: pinned(storm, 15_000, False) / 15_000,
         "graph": lambda: pinned(storm, 50_000, True) / 50_000,
         "transformer": lambda: run_steps(transformer, 100, "step") / 100,
+        "transformer's host time": lambda: seconds_to_queue(transformer),
         "small": lambda: run_steps(small, 40, "small step") / 40,
     }
     with open(requests_path) as requests, open(replies_path, "w") as replies:
