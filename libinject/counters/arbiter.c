@@ -151,6 +151,22 @@ void arbiter_release_records(struct arbiter *arbiter) {
     activity_force_flush(arbiter->collector->activity);
 }
 
+static void warn_of_blindness(struct arbiter *arbiter, int device, const struct error *error) {
+    if (collector_first(arbiter->collector, NOTICE_BLIND)) /* the sampler still works */
+        capture_warn("no exact counters on GPU %d: %s", device, error->message);
+}
+
+bool arbiter_is_known_blind(struct arbiter *arbiter, int device) {
+    const struct capture *capture = arbiter->collector->capture;
+    struct error error;
+    if (cupti_major(&capture->cupti) != 12 ||
+        !range_profiler_check_versions(&capture->cupti, &capture->driver, &error))
+        return false;
+    arbiter->gpus[device].retry_ns = UINT64_MAX;
+    warn_of_blindness(arbiter, device, &error);
+    return true;
+}
+
 void arbiter_fail(struct arbiter *arbiter, int device, int code, const struct error *error) {
     struct gpu *gpu = &arbiter->gpus[device];
     range_profiler_close(&gpu->range_profiler);
@@ -162,6 +178,6 @@ void arbiter_fail(struct arbiter *arbiter, int device, int code, const struct er
     gpu->retry_ns = code == -EBUSY ? clock_now_ns() + BUSY_RETRY_NS : UINT64_MAX;
     if (code != -EPROTO)
         collector_fail(arbiter->collector, device, error);
-    else if (collector_first(arbiter->collector, NOTICE_BLIND)) /* the sampler still works */
-        capture_warn("no exact counters on GPU %d: %s", device, error->message);
+    else
+        warn_of_blindness(arbiter, device, error);
 }

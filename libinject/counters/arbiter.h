@@ -54,6 +54,10 @@ bool arbiter_close_gate(struct arbiter *arbiter);
 void arbiter_note_communication(struct arbiter *arbiter, CUstream stream);
 void arbiter_forget_stream(struct arbiter *arbiter, CUstream stream);
 
+/* Whether the range profiler is sure to see nothing, so that trying it would only cost a launch its
+ * samples. Says so once. Any thread. */
+bool arbiter_is_known_blind(struct arbiter *arbiter, int device);
+
 /* The rest needs the gate closed. */
 
 /* Why no kernel can be measured now, or NULL. Says so once. */

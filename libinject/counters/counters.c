@@ -113,6 +113,8 @@ static bool choose_method(struct counters *counters, struct launch_site *site) {
     if (is_graph && !counters->is_auto && collector_first(&counters->collector, NOTICE_GRAPHS))
         capture_warn("the range profiler cannot see into graph launches, so they are sampled");
     bool can_profile = counters->arbiter.gpus[site->device].retry_ns <= clock_now_ns();
+    if (can_profile && counters->is_auto && !is_graph)
+        can_profile = !arbiter_is_known_blind(&counters->arbiter, site->device);
     if (is_graph || (counters->is_auto && (site->kernel->is_communication || !can_profile ||
                                            !replay_has_budget(&counters->replay)))) {
         sample(counters, site);

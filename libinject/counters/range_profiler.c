@@ -14,6 +14,19 @@ static void context_leave(const struct range_profiler *profiler, bool entered) {
         profiler->capture->driver.context_pop(&popped);
 }
 
+int range_profiler_check_versions(const struct cupti *cupti, const struct driver *driver,
+                                  struct error *error) {
+    int major = cupti_major(cupti);
+    int driver_major = driver->version / 1000;
+    if (!major || major >= driver_major)
+        return 0;
+    return error_set(error, EPROTO,
+                     "the range profiler of CUPTI %d sees no kernel on this CUDA %d driver; set "
+                     "GPUPROF_CUPTI to a libcupti.so.%d, as from 'pip install nvidia-cuda-cupti', "
+                     "or set counters to sample",
+                     major, driver_major, driver_major);
+}
+
 void range_profiler_close(struct range_profiler *profiler) {
     struct error ignored;
     if (profiler->object) {
@@ -100,16 +113,9 @@ int range_profiler_end_pass(struct range_profiler *profiler, size_t kernel_count
     if (code || profiler->midway ||
         (code = CUPTI_CALL(cupti, error, RangeProfilerGetCounterDataInfo, info)))
         return code;
-    /* CUPTI 12.6 to 12.9 on driver 580 see no kernel, and give no error. Versions before 13.0 are
-     * small numbers; later ones are 10000 * major and so on. */
-    int cupti_major = MAX((int)cupti->version / 10000, 12);
-    int driver_major = profiler->capture->driver.version / 1000;
-    if (kernel_count && !info->numTotalRanges && cupti_major < driver_major)
-        return error_set(error, EPROTO,
-                         "the range profiler of CUPTI %d sees no kernel on this CUDA %d driver; "
-                         "set GPUPROF_CUPTI to a libcupti.so.%d, as from 'pip install "
-                         "nvidia-cuda-cupti', or set counters to sample",
-                         cupti_major, driver_major, driver_major);
+    if (kernel_count && !info->numTotalRanges &&
+        (code = range_profiler_check_versions(cupti, &profiler->capture->driver, error)))
+        return code;
     if (decode->numOfRangeDropped || info->numTotalRanges != kernel_count)
         return error_set(error, EILSEQ,
                          "the range profiler saw %zu kernels where %zu were launched",

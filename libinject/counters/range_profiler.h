@@ -19,6 +19,11 @@ struct range_profiler {
     size_t nesting_level;
 };
 
+/* Fails with -EPROTO for a CUPTI that is older than the driver's CUDA. On driver 580, 12.6 to 12.9
+ * see no kernel, and give no error. Any thread. */
+int range_profiler_check_versions(const struct cupti *cupti, const struct driver *driver,
+                                  struct error *error);
+
 /* Makes the profiler ready for a first pass, reopening it if it was set up otherwise. */
 int range_profiler_open(struct range_profiler *profiler, struct capture *capture, CUcontext context,
                         struct metric_plan *plan, bool user_replay, size_t capacity,

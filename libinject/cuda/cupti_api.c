@@ -112,6 +112,10 @@ int cupti_check(const struct cupti *cupti, const char *function, CUptiResult res
     const char *name = "an unknown error";
     if (cupti->GetResultString)
         cupti->GetResultString(result, &name);
+    /* CUPTI 12 has no better word for counters that are taken. */
+    if (result == CUPTI_ERROR_UNKNOWN && cupti_major(cupti) == 12 &&
+        text_equal(function, "cuptiPmSamplingSetConfig"))
+        result = CUPTI_ERROR_HARDWARE_BUSY;
     for (size_t i = 0; i < ARRAY_SIZE(remedies); i++)
         if (remedies[i].result == result)
             return error_set(error, remedies[i].code, "%s gave %s; %s", function, name,

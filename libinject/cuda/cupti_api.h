@@ -102,6 +102,12 @@ int cupti_load(struct cupti *cupti, const char *setting, int newest_major, struc
 
 void cupti_read_version(struct cupti *cupti);
 
+/* 0 if the version was not read. Before 13.0 versions are small numbers; later ones are
+ * 10000 * major + 100 * minor + update. */
+static inline int cupti_major(const struct cupti *cupti) {
+    return !cupti->version ? 0 : cupti->version < 10000 ? 12 : (int)cupti->version / 10000;
+}
+
 /* Before the functions that need it, loads the metric library that came with this CUPTI. */
 void cupti_prepare_for(const struct cupti *cupti, const char *function);
 

@@ -52,6 +52,8 @@ CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *paramete
     ENTER((long)parameters->samplingInterval);
     if (!parameters->samplingInterval)
         return CUPTI_ERROR_INVALID_PARAMETER;
+    if (getenv("FAKE_TAKEN"))
+        return getenv("FAKE_CUPTI_12") ? CUPTI_ERROR_UNKNOWN : CUPTI_ERROR_HARDWARE_BUSY;
     if (by_time && fake_setting("FAKE_COMPUTE_MAJOR", 9) <= 8)
         return CUPTI_ERROR_NOT_SUPPORTED;
     if (!object->interval_ns) {

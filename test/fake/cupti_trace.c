@@ -311,7 +311,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 }
 
 CUptiResult cuptiGetVersion(uint32_t *version) {
-    *version = getenv("FAKE_CUPTI_12") ? 26 : 130001;
+    *version = getenv("FAKE_CUPTI_12") ? 26 : (uint32_t)fake_setting("FAKE_VERSION", 130001);
     return CUPTI_SUCCESS;
 }
 
