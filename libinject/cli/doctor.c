@@ -13,6 +13,7 @@
 #include "cli/verb.h"
 #include "config/run_identity.h"
 #include "counters/metric_plan.h"
+#include "counters/range_profiler.h"
 #include "report/table.h"
 
 enum verdict { FINE, WARNING, PROBLEM };
@@ -113,6 +114,17 @@ static void check_rival_processes(struct doctor *doctor) {
 static void CUPTIAPI ignore_callback(void *context, CUpti_CallbackDomain domain,
                                      CUpti_CallbackId id, const void *data) {}
 
+static void check_known_faults(struct doctor *doctor) {
+    const struct cupti *cupti = &doctor->machine.cupti;
+    struct error error;
+    if (range_profiler_check_versions(cupti, &doctor->machine.driver, &error))
+        say(doctor, WARNING, "CUPTI: %s", error.message);
+    if (cupti->version >= 130000 && cupti->version < 130400)
+        say(doctor, WARNING,
+            "CUPTI: 13.0 to 13.3 keep 32 bytes of host memory for each launch on a thread that has "
+            "made a CUDA graph; for long runs with graphs, set GPUPROF_CUPTI to 13.4 or later");
+}
+
 static bool check_cupti(struct doctor *doctor) {
     const struct machine *machine = &doctor->machine;
     const struct cupti *cupti = &machine->cupti;
@@ -131,6 +143,7 @@ static bool check_cupti(struct doctor *doctor) {
         return false;
     }
     say(doctor, FINE, "CUPTI: %s, API version %u", cupti->path, cupti->version);
+    check_known_faults(doctor);
     return true;
 }
 

@@ -39,3 +39,17 @@ def test_without_a_gpu_only_the_driver_is_blamed(machine):
 def test_settings_that_a_run_could_not_follow_are_named(machine, flag, verdict):
     said = machine.gpuprof("doctor", flag, status=1).stdout
     assert verdict in said and said.count("FAIL") == 1
+
+
+@pytest.mark.parametrize(
+    ("env", "fault"),
+    [
+        ({"FAKE_CUPTI_12": 1}, "sees no kernel"),
+        ({"FAKE_VERSION": 130000}, "32 bytes"),
+        ({"FAKE_VERSION": 130301}, "32 bytes"),
+        ({"FAKE_VERSION": 130400}, None),
+    ],
+)
+def test_it_warns_of_the_known_faults_of_a_cupti(machine, env, fault):
+    warnings = re.findall(r"^warn  CUPTI: .*", machine.gpuprof("doctor", env=env).stdout, re.M)
+    assert [fault in warning for warning in warnings] == ([True] if fault else [])
