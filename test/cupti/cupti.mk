@@ -12,6 +12,10 @@ $(DEPS)/elftools: PACKAGES := pyelftools==0.33
 $(DEPS)/cuda-12 $(DEPS)/cuda-13 $(DEPS)/elftools:
 	@$(FETCH_TOOL) pip $(@F) --no-deps $(PACKAGES)
 
+# From 13.2 on CUPTI needs a driver's library, though no GPU, to plan metrics.
+$(DEPS)/driver:
+	@$(FETCH_TOOL) conda $(@F) --no-deps cuda-compat-impl=595.45.04
+
 # The real CUPTI behind the fake needs its metric library, which a wheel's has on no search path.
 test-programs: $(BUILD)/test/fake/libnvperf_host.so
 $(BUILD)/test/fake/libnvperf_host.so:
@@ -19,7 +23,8 @@ $(BUILD)/test/fake/libnvperf_host.so:
 	@ln -sf $(abspath $(dir $(CUPTI_LIBRARY)))/$(@F) $@
 
 test-outside: test-cupti
-test-cupti: test-programs $(CUPTI_VERSIONS:%=$(DEPS)/cupti-%.mk) $(addprefix $(DEPS)/,cuda-12 cuda-13 elftools)
+test-cupti: test-programs $(CUPTI_VERSIONS:%=$(DEPS)/cupti-%.mk) \
+		$(addprefix $(DEPS)/,cuda-12 cuda-13 driver elftools)
 	@export PYTHONPATH=$(abspath $(DEPS)/elftools); TEST_CUPTI_VERSIONS="$(CUPTI_VERSIONS)" $(PYTEST) test/cupti
 
 test-gpu-cupti: require-gpu all $(DEPS)/pytest.mk $(GPU_CUPTI_VERSIONS:%=$(DEPS)/cupti-%.mk) \

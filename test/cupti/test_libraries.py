@@ -14,6 +14,10 @@ def directory_of(version):
     return DEPS / f"cupti-{version}/lib"
 
 
+def driver_for(version):
+    return {"LD_LIBRARY_PATH": DEPS / "driver/cuda-compat"} if version in NEEDS_DRIVER else {}
+
+
 @pytest.fixture
 def metrics(tmp_path):
     """Runs `gpuprof metrics`, behind a driver that cannot be loaded."""
@@ -34,9 +38,10 @@ def test_it_has_every_function_that_we_call(version):
     assert len(wanted) > 40 and set(wanted) <= set(re.findall(r" cupti(\w+)", exported))
 
 
-@pytest.mark.parametrize("version", NEEDS_NONE)
+@pytest.mark.parametrize("version", VERSIONS)
 def test_every_set_is_planned_with_the_metric_library_of_the_same_wheel(metrics, version):
-    done = metrics("--chip", "H100", GPUPROF_CUPTI=directory_of(version), LD_DEBUG="files")
+    variables = driver_for(version) | {"GPUPROF_CUPTI": directory_of(version), "LD_DEBUG": "files"}
+    done = metrics("--chip", "H100", **variables)
     assert re.search(
         r"sampled \(1 pass\).*:\n +sm_pct += TriageCompute.sm__throughput", done.stdout
     )
@@ -45,9 +50,10 @@ def test_every_set_is_planned_with_the_metric_library_of_the_same_wheel(metrics,
     assert loaded == [str(directory_of(version) / "libnvperf_host.so")]
 
 
-@pytest.mark.parametrize("version", NEEDS_NONE)
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_metric_has_its_description_and_suffixes(metrics, version):
-    said = metrics("--chip", "A100", "--cupti", directory_of(version), "dram__bytes").stdout
+    words = ["--chip", "A100", "--cupti", directory_of(version), "dram__bytes"]
+    said = metrics(*words, **driver_for(version)).stdout
     assert "dram__bytes.sum  # of bytes accessed in DRAM\n" in said
     assert "    .sum.per_second\n" in said
 
