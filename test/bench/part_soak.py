@@ -62,8 +62,8 @@ def bench_soak():
     show("warnings", len(report["warnings"]), at_most=0, detail="; ".join(report["warnings"]))
     memory = program["memory"]
     for what, key, limit_mb in (
-        ("device memory's growth after the first fifth", "device_mb", 32),
-        ("host memory's growth after the first fifth", "host_mb", 32),
+        ("device memory's growth after the first fifth", "device_mb", 8),
+        ("host memory's growth after the first fifth", "host_mb", 8),
         ("growth of the heap in use", "heap_used_mb", None),
         ("growth of free space in the heap", "heap_free_mb", None),
     ):
