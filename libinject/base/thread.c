@@ -26,6 +26,15 @@ static void *thread_main(void *allocated) {
     return NULL;
 }
 
+void thread_defer_signals(sigset_t *previous) {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t deferred;
+    sigfillset(&deferred);
+    for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
+        sigdelset(&deferred, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &deferred, previous);
+}
+
 int thread_start(pthread_t *thread, const char *name, void (*body)(void *), void *argument) {
     struct thread_entry *entry = malloc(sizeof *entry);
     if (!entry)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,6 +28,14 @@ static inline int thread_defer_cancel(void) {
 
 static inline void thread_restore_cancel(int state) {
     pthread_setcancelstate(state, NULL);
+}
+
+/* Bracket allocations inside an NVTX call, which makes none without gpuprof. A signal handler that
+ * found the allocator locked and called exit would never end. Faults still arrive. */
+void thread_defer_signals(sigset_t *previous);
+
+static inline void thread_restore_signals(const sigset_t *previous) {
+    pthread_sigmask(SIG_SETMASK, previous, NULL);
 }
 
 struct monitor {

@@ -120,6 +120,11 @@ static void thread_state_join(struct thread_state *state) {
 
 struct thread_state *thread_state_attach(void) {
     int saved_errno = errno;
+    /* While nothing is captured, every call comes here, and must stay cheap. */
+    bool may_allocate = !capture_thread || capture_active || revive_capture;
+    sigset_t signals;
+    if (may_allocate)
+        thread_defer_signals(&signals);
     struct thread_state *state = thread_state_own();
     if (state && !state->is_busy) {
         state->is_busy = true;
@@ -129,6 +134,8 @@ struct thread_state *thread_state_attach(void) {
     struct capture *capture = capture_active;
     if (!state && capture)
         capture->journals.dropped++;
+    if (may_allocate)
+        thread_restore_signals(&signals);
     errno = saved_errno;
     return state;
 }

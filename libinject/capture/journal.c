@@ -46,14 +46,19 @@ static struct chunk *chunk_take(struct journals *journals) {
     }
     bool has_room = wait_for_room(journals);
     struct chunk *chunk = has_room ? journals->spare : NULL;
+    bool allocates = has_room && !chunk;
+    sigset_t signals;
     if (chunk) {
         journals->spare = chunk->next;
         journals->spare_count--;
-    } else if (has_room) {
+    } else if (allocates) {
+        thread_defer_signals(&signals);
         chunk = aligned_alloc(_Alignof(struct chunk), sizeof *chunk);
     }
     journals->chunks_in_use += chunk != NULL;
     monitor_unlock(&journals->monitor);
+    if (allocates)
+        thread_restore_signals(&signals);
     if (chunk) {
         atomic_init(&chunk->next, NULL);
         atomic_init(&chunk->used_bytes, 0);

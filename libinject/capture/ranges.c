@@ -79,7 +79,10 @@ static struct domain_depth *depth_add(struct thread_state *state) {
     static atomic_bool warned;
     int saved_errno = errno;
     bool is_full = state->depths.count >= MAX_OPEN_DOMAINS;
+    sigset_t signals;
+    thread_defer_signals(&signals);
     bool added = !is_full && vector_push(&state->depths, (struct domain_depth){0});
+    thread_restore_signals(&signals);
     if (is_full && !atomic_exchange(&warned, true))
         capture_warn(
             "a thread has ranges open in %d domains, so those in further ones are ignored. "

@@ -6,6 +6,7 @@
 
 #include "base/demangle.h"
 #include "base/string_table.h"
+#include "base/thread.h"
 
 #define BYTES_PER_SYMBOL 128
 
@@ -26,21 +27,35 @@ void symbols_unlock(void) {
     pthread_mutex_unlock(&table.mutex);
 }
 
+/* Locked. */
+static const struct symbol *symbol_add(const char *text, size_t size) {
+    uint32_t id = string_table_add(&table.texts, text, size);
+    struct symbol *symbol = id == STRING_NONE ? NULL : map_insert(&table.by_id, id);
+    if (symbol)
+        *symbol = (struct symbol){string_table_text(&table.texts, id), id, (uint32_t)size,
+                                  kernel_name_is_communication(text)};
+    return symbol;
+}
+
 const struct symbol *symbol_intern(const char *text) {
     if (!text || !*text)
         return &empty;
     int saved_errno = errno;
     size_t size = strlen(text);
+    sigset_t signals;
     symbols_lock();
     bool full =
         table.texts.size_bytes + size + table.by_id.count * BYTES_PER_SYMBOL > SYMBOLS_MAX_BYTES;
-    uint32_t id = full ? string_table_find(&table.texts, text, size)
-                       : string_table_add(&table.texts, text, size);
-    struct symbol *symbol = id == STRING_NONE ? NULL : map_insert(&table.by_id, id);
-    if (symbol && !symbol->text)
-        *symbol = (struct symbol){string_table_text(&table.texts, id), id, (uint32_t)size,
-                                  kernel_name_is_communication(text)};
+    uint32_t id = string_table_find(&table.texts, text, size);
+    const struct symbol *symbol = id == STRING_NONE ? NULL : map_find(&table.by_id, id);
+    bool adds = !symbol && !full;
+    if (adds) {
+        thread_defer_signals(&signals);
+        symbol = symbol_add(text, size);
+    }
     symbols_unlock();
+    if (adds)
+        thread_restore_signals(&signals);
     errno = saved_errno;
     return symbol ? symbol : &other;
 }

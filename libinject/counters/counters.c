@@ -33,10 +33,13 @@ static void end_pass_if_over(struct rotate *rotate) {
 static void on_range(void *context, uint32_t thread, enum entry_type type, uint32_t domain,
                      const char *name, uint64_t id) {
     struct counters *counters = context;
-    pthread_mutex_lock(&counters->tracker.mutex);
+    sigset_t signals;
+    pthread_mutex_lock(&counters->tracker.mutex); /* first, since a measurement can hold it long */
+    thread_defer_signals(&signals);
     tracker_follow(&counters->tracker, thread, type, domain, name, id);
     bool pass_is_over = rotate_pass_is_over(&counters->rotate);
     pthread_mutex_unlock(&counters->tracker.mutex);
+    thread_restore_signals(&signals);
     if (pass_is_over && (type == ENTRY_POP || type == ENTRY_END))
         with_rotation(counters, end_pass_if_over);
 }

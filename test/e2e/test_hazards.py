@@ -158,6 +158,23 @@ def test_exit_from_a_signal_handler_keeps_the_status(machine, counters):
 
 
 @uses_signals
+@pytest.mark.parametrize("counters", ["off", "sample", "replay", "rotate"])
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "repeat 20000 ; push a ; pop ; done",
+        "push a domain=new ; pop domain=new",
+        "start a as=registered ; end",
+        "thread t ; push a ; pop ; done ; join",
+    ],
+)
+def test_no_signal_handler_runs_while_nvtx_calls_allocate(machine, counters, calls):
+    """An exit in that handler would wait for ever for the allocator's lock."""
+    script = f"{WORK} ; {block('on_alarm 99000000', 'exit 3')} ; {calls} ; _exit 4"
+    machine.profile(script, FAULTY | {"FAKE_ALARMED": 1}, 4, counters, ranges="work")
+
+
+@uses_signals
 def test_ranges_in_a_signal_handler_leave_the_interrupted_threads_alone(machine):
     loop = "repeat 100000 ; push a ; push b ; pop ; pop ; done"
     report = machine.profile(f"mark up ; {block('on_alarm 200', 'push s ; pop')} ; {loop}").report()

@@ -3,9 +3,11 @@
  *
  * FAKE_FAULT=FUNCTION:N fails the function's Nth call, and FUNCTION:N+ all from there on.
  * FAKE_LATE=FUNCTION:N, likewise, holds a call up for 0.3 s, as a busy machine might.
+ * FAKE_ALARMED makes it a violation to allocate where a handler of SIGALRM could interrupt.
  * FAKE_TALLY=FILE gets a line "KIND FUNCTION CALLS" for each function, at exit. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,8 +48,18 @@ static bool is_picked(const char *variable, const struct site *site, long call) 
     return call == first || (call > first && *rule == '+');
 }
 
+static bool alarm_could_interrupt(void) {
+    struct sigaction action;
+    sigset_t blocked;
+    sigaction(SIGALRM, NULL, &action);
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return action.sa_handler != SIG_DFL && !sigismember(&blocked, SIGALRM);
+}
+
 static bool is_due(struct site *site) {
     long call = ++site->calls;
+    if (getenv("FAKE_ALARMED") && strcmp(site->kind, "allocation") == 0 && alarm_could_interrupt())
+        fake_violation("a signal handler could have found the allocator locked");
     if (is_picked("FAKE_LATE", site, call))
         usleep(300000);
     return is_picked("FAKE_FAULT", site, call);
