@@ -79,6 +79,8 @@ $(BUILD)/test/bench/floor.so: $(BUILD)/obj/test/bench/floor.o
 	@mkdir -p $(@D)
 	@$(LINK) -shared $< $(CUPTI_LIBRARY) -Wl,-rpath,$(abspath $(dir $(CUPTI_LIBRARY))) -o $@
 
+$(addprefix $(BUILD)/test/bench/,soak after_graph): test/bench/heap.h
+
 $(BUILD)/test/bench/storm.so: test/bench/storm.cu
 	@mkdir -p $(@D)
 	@$(NVCC) -O2 -arch=$(GPU_ARCH) -shared -Xcompiler -fPIC $< -o $@

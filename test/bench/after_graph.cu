@@ -7,6 +7,8 @@
 #include <thread>
 #include <unistd.h>
 
+#include "heap.h"
+
 __global__ void empty() {}
 
 static cudaStream_t stream;
@@ -26,11 +28,7 @@ static double heap_after(long launches) {
         empty<<<1, 1, 0, stream>>>();
     cudaStreamSynchronize(stream);
     usleep(200000); // for the tracer to take its records
-#if __GLIBC_PREREQ(2, 33)
-    return mallinfo2().uordblks;
-#else
-    return mallinfo().uordblks;
-#endif
+    return heap_totals().uordblks;
 }
 
 template <typename Prepare> static double kept_per_launch(long launches, Prepare prepare) {

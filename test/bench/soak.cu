@@ -4,11 +4,12 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <malloc.h>
 #include <nvtx3/nvToolsExt.h>
 #include <thread>
 #include <unistd.h>
 #include <vector>
+
+#include "heap.h"
 
 constexpr int GRAPH_KERNELS = 98, PLAIN_KERNELS = 2, ROUNDS_IN_FLIGHT = 16;
 
@@ -68,11 +69,7 @@ static double resident_mb() {
 static void print_memory(double done) {
     size_t free_bytes, total_bytes;
     cudaMemGetInfo(&free_bytes, &total_bytes);
-#if __GLIBC_PREREQ(2, 33)
-    auto heap = mallinfo2();
-#else
-    auto heap = mallinfo();
-#endif
+    auto heap = heap_totals();
     printf("{\"done\": %.4f, \"host_mb\": %.1f, \"device_mb\": %.1f, \"heap_used_mb\": %.1f, "
            "\"heap_free_mb\": %.1f}",
            done, resident_mb(), (total_bytes - free_bytes) / 1e6,
