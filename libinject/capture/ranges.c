@@ -78,18 +78,20 @@ ALWAYS_INLINE void record(struct thread_state *state, enum entry_type type, uint
 static struct domain_depth *depth_add(struct thread_state *state) {
     static atomic_bool warned;
     int saved_errno = errno;
-    bool is_full = state->depths.count >= MAX_OPEN_DOMAINS;
-    sigset_t signals;
-    thread_defer_signals(&signals);
-    bool added = !is_full && vector_push(&state->depths, (struct domain_depth){0});
-    thread_restore_signals(&signals);
-    if (is_full && !atomic_exchange(&warned, true))
+    bool added = false;
+    if (state->depths.count < MAX_OPEN_DOMAINS) {
+        sigset_t signals;
+        thread_defer_signals(&signals);
+        added = vector_push(&state->depths, (struct domain_depth){0});
+        thread_restore_signals(&signals);
+        if (!added && state->capture)
+            state->capture->journals.dropped++;
+    } else if (!atomic_exchange(&warned, true)) {
         capture_warn(
             "a thread has ranges open in %d domains, so those in further ones are ignored. "
             "Is a pop missing?",
             MAX_OPEN_DOMAINS);
-    else if (!is_full && !added && state->capture)
-        state->capture->journals.dropped++;
+    }
     errno = saved_errno;
     return added ? vector_last(&state->depths) : NULL;
 }
