@@ -1,5 +1,6 @@
 // Multiplies square matrices 50 times, each in an NVTX range named "gemm".
-// usage: gemm SIZE [fp32|fp16|bf16] [WORK_PERCENT]    110 percent plants a tenth more work
+// usage: gemm SIZE [fp32|fp16|bf16] [WORK_PERCENT]    110 percent plants about a tenth more work
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cublas_v2.h>
@@ -9,7 +10,9 @@
 int main(int count, char **words) {
     int size = count > 1 ? atoi(words[1]) : 0;
     std::string name = count > 2 ? words[2] : "fp16";
-    int depth = (long)size * (count > 3 ? atoi(words[3]) : 100) / 100 / 8 * 8;
+    // The work grows in steps of 64, since cuBLAS is much slower on rows that are not aligned.
+    int percent = count > 3 ? atoi(words[3]) : 100;
+    int depth = size + 64 * (int)lround(size * (percent - 100.0) / 100 / 64);
     if (size <= 0 || depth <= 0 || (name != "fp32" && name != "fp16" && name != "bf16")) {
         fprintf(stderr, "usage: gemm SIZE [fp32|fp16|bf16] [WORK_PERCENT]\n");
         return 2;

@@ -34,6 +34,7 @@ work = lambda: x.mul_(1.0001)
 def seconds(function):
     start = time.perf_counter(); function(); torch.cuda.synchronize()
     return time.perf_counter() - start
+work()  # the first launch loads the kernel, which takes 30 ms with or without a profiler
 once = lambda: libgpuprof.measure(work, warmup=0, repeats=1)
 added = [seconds(once) - seconds(work) for _ in range(50)]
 measured = libgpuprof.measure(work, repeats=50).time_ns
@@ -100,9 +101,13 @@ def test_the_gate_passes_the_same_program_and_fails_a_planted_slow_down(tmp_path
             tmp_path,
             clean_environment(),
         )
-    for name, status in (("same", 0), ("slow", 1)):
+    for name, status, planted_pct in (("same", 0, 0), ("slow", 1, 10)):
         command = [GPUPROF, "diff", "base", name, "--fail-above", 5]
         print(execute(command, tmp_path, clean_environment(), status).stdout)
+        done = execute([*command, "--format", "json"], tmp_path, clean_environment(), status)
+        (point,) = json.loads(done.stdout)["points"]
+        (gemm,) = (row for row in point["ranges"] if row["path"] == "gemm")
+        assert gemm["change_pct"] == pytest.approx(planted_pct, abs=3)
 
 
 @needs_range_profiler
