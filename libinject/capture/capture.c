@@ -105,6 +105,9 @@ static void thread_state_join(struct thread_state *state) {
     if (!capture_active && revive)
         revive();
     struct capture *capture = capture_active;
+    /* Exit ends the capture at any moment, and a hook that is under way goes on using both. */
+    if (!capture && state->quiet)
+        return;
     if (state->capture != capture) {
         state->journal = NULL;
         state->has_gap = false;

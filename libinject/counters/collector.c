@@ -55,8 +55,9 @@ void collector_warn_about_gaps(struct collector *collector, const struct error *
 }
 
 void collector_fail(struct collector *collector, int device, const struct error *error) {
+    const struct cupti *cupti = &collector->capture->cupti;
     /* The worker tells of a CUPTI that was shut down. */
-    if (!cupti_is_finalized(&collector->capture->cupti) &&
+    if (!cupti->has_ended_counters && !cupti_is_finalized(cupti) &&
         collector_first(collector, NOTICE_FAILED))
         capture_warn("no counters on GPU %d, so it gets timing only: %s", device, error->message);
 }

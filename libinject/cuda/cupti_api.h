@@ -100,6 +100,9 @@ struct cupti {
     char path[PATH_MAX];
     uint32_t version;                        /* 0 unless cupti_read_version was called */
     _Atomic(CUpti_SubscriberHandle) watched; /* a subscription that has cuLaunchKernel enabled */
+    /* Set at exit, where their libraries' destructors come next. A measurement that exit could not
+     * wait for then fails. */
+    _Atomic(bool) has_ended_counters;
 #define X(name) __typeof__(&cupti##name) name;
     CUPTI_FUNCTIONS(X)
 #undef X

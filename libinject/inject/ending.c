@@ -26,6 +26,7 @@ static void let_go_of_libraries(struct profiler *profiler) {
         deadline_ns = clock_now_ns() + COUNTERS_STOP_WAIT_NS;
     capture_quiet_begin();
     counters_stop(&profiler->counters, deadline_ns);
+    profiler->capture.cupti.has_ended_counters = true;
     capture_quiet_end();
     while (profiler->worker.reads_clocks && clock_now_ns() < deadline_ns)
         clock_sleep_ns(MILLISECOND_NS);

@@ -136,6 +136,16 @@ def test_exit_while_four_threads_launch_keeps_the_status(machine, caller, counte
             assert row["count"] - row["kernel_count"] <= 8
 
 
+@pytest.mark.parametrize("counters", ["replay", "rotate"])
+def test_a_launch_that_gpuprof_holds_up_past_the_table_goes_on(machine, counters):
+    once = "push r ; launch k us=5 ; pop"
+    warm_up = once if counters == "rotate" else "sync"
+    held = block("thread t", f"{warm_up} ; launch long us=3500000 ; touch up ; {once} ; touch done")
+    script = f"{block('at_exit', 'await done')} ; init ; {held} ; await up ; sleep 300 ; exit 3"
+    run = machine.profile(script, LEAVES_THREADS, 3, counters, ranges="r")
+    assert run.report()["complete"] and "no counters" not in run.stderr
+
+
 def test_exit_is_clean_when_only_another_thread_knows_of_cuda(machine):
     for ms in range(0, 200, 2 if LONG else 200 if SANITIZE else 40):
         script = f"{block('thread t', 'init ; touch up ; sleep 99999')} ; await up ; sleep {ms}"
