@@ -165,6 +165,7 @@ int activity_start(struct activity *activity, struct capture *capture, uint64_t 
         .capture = capture,
         .starving_requests = STARVING_REQUESTS,
         .switch_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .wanted = KERNELS_CONCURRENT,
         .max_completed = max_bytes ? MAX(max_bytes / ACTIVITY_BUFFER_BYTES, 2) : SIZE_MAX,
     };
     if (!capture->cupti.ActivityGetNextRecord)
@@ -200,9 +201,7 @@ static int update_kernel_tracing(struct activity *activity, struct error *error)
         [KERNELS_CONCURRENT] = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
         [KERNELS_SERIAL] = CUPTI_ACTIVITY_KIND_KERNEL,
     };
-    enum kernel_tracing wanted = !activity->enabled ? KERNELS_OFF
-                                 : activity->serial ? KERNELS_SERIAL
-                                                    : KERNELS_CONCURRENT;
+    enum kernel_tracing wanted = activity->enabled ? activity->wanted : KERNELS_OFF;
     int code = 0;
     if (activity->kernels != wanted && activity->kernels != KERNELS_OFF &&
         !(code = switch_kind(activity, kinds[activity->kernels], false, error)))
@@ -234,9 +233,21 @@ int activity_set_enabled(struct activity *activity, bool enabled, struct error *
     return code;
 }
 
-int activity_set_serial(struct activity *activity, bool serial, struct error *error) {
+int activity_resume_kernels(struct activity *activity, struct error *error) {
+    int code = 0;
     pthread_mutex_lock(&activity->switch_mutex);
-    activity->serial = serial;
+    if (activity->wanted == KERNELS_OFF) {
+        activity->wanted = KERNELS_SERIAL;
+        code = update_kernel_tracing(activity, error);
+    }
+    pthread_mutex_unlock(&activity->switch_mutex);
+    return code;
+}
+
+int activity_trace_kernels(struct activity *activity, enum kernel_tracing how,
+                           struct error *error) {
+    pthread_mutex_lock(&activity->switch_mutex);
+    activity->wanted = how;
     int code = update_kernel_tracing(activity, error);
     pthread_mutex_unlock(&activity->switch_mutex);
     return code;

@@ -37,7 +37,7 @@ struct activity {
 
     pthread_mutex_t switch_mutex; /* guards the next three */
     bool enabled;
-    bool serial;
+    enum kernel_tracing wanted; /* while enabled */
     enum kernel_tracing kernels;
 };
 
@@ -45,9 +45,12 @@ int activity_start(struct activity *activity, struct capture *capture, uint64_t 
                    struct error *error);
 int activity_set_enabled(struct activity *activity, bool enabled, struct error *error);
 
-/* Concurrent tracing adds instructions to each block, which counters would see. Serial tracing
- * does not, and still tells which kernels ran. */
-int activity_set_serial(struct activity *activity, bool serial, struct error *error);
+/* The range profiler sees tracing: the concurrent kind adds instructions to each block, and the
+ * serial kind about 1 us to each kernel. */
+int activity_trace_kernels(struct activity *activity, enum kernel_tracing how, struct error *error);
+
+/* Changes KERNELS_OFF to KERNELS_SERIAL. */
+int activity_resume_kernels(struct activity *activity, struct error *error);
 
 /* Asks CUPTI for its finished buffers, and returns a ticket. A forced flush takes the others too,
  * and voids the times of kernels that still run. While graphs are being launched a flush can go on

@@ -120,7 +120,8 @@ static void call_record(struct thread_state *state, const CUpti_CallbackData *ca
             .correlation = call->correlationId,
             .result = (uint16_t)result,
             .kind = (uint8_t)kind,
-            .flags = site && site->measured ? CALL_MEASURED : 0,
+            .measured = site && site->measured,
+            .tracing = site ? site->tracing : LAUNCH_TRACED,
         };
         journal_commit(state->journal, entry);
     }

@@ -22,6 +22,7 @@ struct launch_site {
     uint64_t range_hint;        /* a hash of the range that this thread opened last */
     /* For the observer to set. */
     bool measured;
+    enum launch_tracing tracing;
     uint64_t watch_key;
     int state;
 };

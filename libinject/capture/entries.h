@@ -38,15 +38,20 @@ struct name_entry {
     char text[];
 };
 
+/* A launch that is not traced gets its shape and stream from a model: an earlier launch with the
+ * same watch_key. */
+enum launch_tracing { LAUNCH_TRACED, LAUNCH_MODEL, LAUNCH_UNTRACED };
+
 struct call_entry {
     uint64_t start_ns;
     const char *name; /* CUPTI's, which stays */
     const struct symbol *kernel;
-    uint64_t watch_key; /* if not 0, the observer wants this kernel's time */
+    uint64_t watch_key; /* if not 0, the observer's name for launches like this one */
     uint32_t correlation;
     uint16_t result;
     uint8_t kind;
-    uint8_t flags;
+    bool measured : 1;
+    uint8_t tracing : 2;
 };
 
 struct metric_set_entry {

@@ -22,8 +22,16 @@ struct parked_record {
     uint32_t runtime_correlation;
 };
 
+struct model {
+    uint32_t queue;
+    uint32_t shape;
+};
+
 void join_init(struct join *join, struct emitter *emitter) {
-    *join = (struct join){.emitter = emitter, .first_id = 1, .by_correlation = MAP_OF(uint64_t)};
+    *join = (struct join){.emitter = emitter,
+                          .first_id = 1,
+                          .by_correlation = MAP_OF(uint64_t),
+                          .models = MAP_OF(struct model)};
     join->previous_offset_ns = join->offset_ns = clock_system_offset_ns();
     join->sent_launch = 1;
     join->adopts_until_ns = UINT64_MAX;
@@ -47,19 +55,20 @@ void join_check_clock(struct join *join) {
 
 uint64_t join_add_launch(struct join *join, const struct call_entry *call, uint64_t duration_ns) {
     uint64_t id = join->first_id + join->pending.count;
-    bool measured = call->flags & CALL_MEASURED;
     struct pending_launch launch = {
         .start_ns = call->start_ns,
         .watch_key = call->watch_key,
         .correlation = call->correlation,
         .duration_us = (uint32_t)MIN(duration_ns / 1000 + 1, UINT32_MAX),
         .kind = call->kind,
-        .awaits_counters = measured,
-        .measured = measured,
+        .tracing = call->tracing,
+        .awaits_counters = call->measured,
+        .measured = call->measured,
     };
     bool added = vector_push(&join->pending, launch);
     uint64_t *slot = added ? map_insert(&join->by_correlation, call->correlation) : NULL;
     join->awaited_kernels += added && call->kind <= CALL_GRAPH;
+    join->untraced_count += added && call->tracing == LAUNCH_UNTRACED;
     if (!slot) {
         join->emitter->failed = true;
         return 0;
@@ -209,6 +218,42 @@ static bool call_is_in_progress(const struct join *join, const struct parked_rec
     return false;
 }
 
+static void stop_awaiting(struct join *join, struct pending_launch *launch) {
+    launch->has_work = true;
+    join->awaited_kernels -= launch->kind <= CALL_GRAPH;
+    join->untraced_count -= launch->tracing == LAUNCH_UNTRACED;
+}
+
+static void watch_kernel(struct join *join, const struct pending_launch *launch,
+                         const struct event_work *work) {
+    const struct capture_observer *observer = &join->emitter->capture->observer;
+    if (launch->tracing == LAUNCH_MODEL) {
+        struct model *model = map_insert(&join->models, launch->watch_key);
+        join->emitter->failed |= !model;
+        if (model)
+            *model = (struct model){work->queue, work->shape};
+    } else if (work->duration_ns && !launch->measured) {
+        observer->kernel_timed(observer->context, launch->watch_key, work->duration_ns);
+    }
+}
+
+static void send_untraced(struct join *join) {
+    for (size_t i = join->head; join->untraced_count && i < join->pending.count; i++) {
+        struct pending_launch *launch = &join->pending.items[i];
+        const struct model *model = launch->tracing == LAUNCH_UNTRACED && !launch->has_work
+                                        ? map_find(&join->models, launch->watch_key)
+                                        : NULL;
+        if (!model)
+            continue;
+        struct event event;
+        event_begin(&event, EVENT_KERNEL, 0, launch->start_ns);
+        event.work = (struct event_work){
+            .launch = join->first_id + i, .queue = model->queue, .shape = model->shape};
+        stop_awaiting(join, launch);
+        emitter_send(join->emitter, &event);
+    }
+}
+
 /* Returns false if the record must wait for its call to return. */
 static bool record_send(struct join *join, struct parked_record *record, uint64_t now_ns) {
     struct event *event = &record->event;
@@ -233,13 +278,10 @@ static bool record_send(struct join *join, struct parked_record *record, uint64_
         if (launch->measured)
             return true; /* the range profiler saving and restoring memory, or a further pass */
     } else if (launch && !launch->has_work) {
-        launch->has_work = true;
-        join->awaited_kernels -= launch->kind <= CALL_GRAPH;
+        stop_awaiting(join, launch);
     }
-    const struct capture_observer *observer = &join->emitter->capture->observer;
-    if (launch && launch->watch_key && duration_ns && !launch->measured &&
-        event->type == EVENT_KERNEL)
-        observer->kernel_timed(observer->context, launch->watch_key, duration_ns);
+    if (launch && launch->watch_key && event->type == EVENT_KERNEL)
+        watch_kernel(join, launch, &event->work);
     emitter_send(join->emitter, event);
     return true;
 }
@@ -278,6 +320,7 @@ void join_records(struct join *join, struct activity *activity, struct activity_
         if (result != CUPTI_ERROR_MAX_LIMIT_REACHED)
             report_unreadable(join, result);
     }
+    send_untraced(join);
 }
 
 static bool launch_is_done(const struct pending_launch *launch, uint64_t settled_ns) {
@@ -292,14 +335,15 @@ static bool launch_is_done(const struct pending_launch *launch, uint64_t settled
 
 static void retire_done(struct join *join, uint64_t settled_ns) {
     for (; join->head < join->pending.count; join->head++) {
-        const struct pending_launch *launch = &join->pending.items[join->head];
+        struct pending_launch *launch = &join->pending.items[join->head];
         if (!launch_is_done(launch, settled_ns) &&
             join->pending.count - join->head <= JOIN_MAX_PENDING)
             break;
         const uint64_t *id = map_find(&join->by_correlation, launch->correlation);
         if (id && *id == join->first_id + join->head)
             map_remove(&join->by_correlation, launch->correlation);
-        join->awaited_kernels -= launch->kind <= CALL_GRAPH && !launch->has_work;
+        if (!launch->has_work)
+            stop_awaiting(join, launch);
     }
     if (join->head >= join->pending.count / 2) {
         vector_drop_front(&join->pending, join->head);

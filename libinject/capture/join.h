@@ -13,6 +13,7 @@ struct pending_launch {
     uint32_t correlation;
     uint32_t duration_us; /* of the call */
     uint8_t kind;
+    uint8_t tracing;
     bool has_work;
     bool awaits_counters;
     bool measured;
@@ -27,6 +28,8 @@ struct join {
     uint64_t first_id;         /* of pending.items[0] */
     struct map by_correlation; /* uint64_t launch ids */
     uint64_t awaited_kernels;  /* launches of kernels or graphs with no record yet */
+    struct map models;         /* by watch key */
+    uint64_t untraced_count;   /* launches that wait for their model's record */
     struct calls_in_progress calls;
     VECTOR(struct parked_record) parked; /* records that came before their call returned */
     uint64_t offset_ns;                  /* CUPTI's clock less ours */

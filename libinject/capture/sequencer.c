@@ -108,7 +108,7 @@ static void take_call(struct sequencer *sequencer, uint32_t thread, const struct
         .name = emitter_cupti_string(&sequencer->emitter, call->name),
         .duration_ns = subtract_or_zero(sequencer->time_ns, call->start_ns),
         .symbol = call->kernel ? emitter_symbol(&sequencer->emitter, call->kernel->id) : 0,
-        .flags = call->flags,
+        .flags = call->measured ? CALL_MEASURED : 0,
         .result = call->result,
     };
     if (UNLIKELY(call->result) && call->kind != CALL_RUNTIME)

@@ -139,11 +139,21 @@ int arbiter_give_to_ranges(struct arbiter *arbiter, const struct launch_site *si
                                &plan->metrics, user_replay, capacity, error);
 }
 
+static void warn_of_no_tracing(const struct arbiter *arbiter, const struct error *error) {
+    if (!cupti_is_finalized(&arbiter->collector->capture->cupti))
+        capture_warn("kernel timing could not be restored after a measurement: %s", error->message);
+}
+
 void arbiter_restore_tracing(struct arbiter *arbiter) {
     struct error error;
-    if (activity_set_serial(arbiter->collector->activity, false, &error) &&
-        !cupti_is_finalized(&arbiter->collector->capture->cupti))
-        capture_warn("kernel timing could not be restored after a pass: %s", error.message);
+    if (activity_trace_kernels(arbiter->collector->activity, KERNELS_CONCURRENT, &error))
+        warn_of_no_tracing(arbiter, &error);
+}
+
+void arbiter_ensure_tracing(struct arbiter *arbiter) {
+    struct error error;
+    if (activity_resume_kernels(arbiter->collector->activity, &error))
+        warn_of_no_tracing(arbiter, &error);
 }
 
 void arbiter_release_records(struct arbiter *arbiter) {

@@ -58,6 +58,9 @@ void arbiter_forget_stream(struct arbiter *arbiter, CUstream stream);
  * samples. Says so once. Any thread. */
 bool arbiter_is_known_blind(struct arbiter *arbiter, int device);
 
+/* With the gate shared, for a launch that a pass in progress does not measure. */
+void arbiter_ensure_tracing(struct arbiter *arbiter);
+
 /* The rest needs the gate closed. */
 
 /* Why no kernel can be measured now, or NULL. Says so once. */
@@ -76,7 +79,7 @@ int arbiter_give_to_ranges(struct arbiter *arbiter, const struct launch_site *si
                            struct range_plan *plan, bool user_replay, size_t capacity,
                            struct error *error);
 
-/* Back to concurrent tracing after a pass under serial tracing. */
+/* Back to concurrent tracing after a pass. */
 void arbiter_restore_tracing(struct arbiter *arbiter);
 
 /* A replayed kernel's record never counts as finished, so CUPTI would withhold its buffer, and

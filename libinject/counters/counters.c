@@ -95,6 +95,8 @@ static bool try_rotate(struct counters *counters, struct launch_site *site, stru
 static bool choose_method(struct counters *counters, struct launch_site *site) {
     pthread_mutex_lock(&counters->tracker.mutex);
     struct place place = tracker_place(&counters->tracker, site);
+    if (counters->method == METHOD_ROTATE)
+        rotate_note_launch(&counters->rotate, site, &place);
     bool rotates =
         counters->method == METHOD_ROTATE && rotate_wants(&counters->rotate, site, &place);
     if (rotates && place.scope)
@@ -162,6 +164,8 @@ static void before_launch(void *context, struct launch_site *site) {
     if ((order || uses_range_profiler(counters)) &&
         pthread_rwlock_rdlock(&counters->arbiter.gate) == 0)
         site->state = HOLD_SHARED;
+    if (site->kind <= CALL_GRAPH && counters->method == METHOD_ROTATE)
+        arbiter_ensure_tracing(&counters->arbiter);
 }
 
 static void after_launch(void *context, struct launch_site *site, bool succeeded) {
@@ -252,6 +256,7 @@ static void on_context(void *context, enum context_change change, int device, CU
     struct counters *counters = context;
     struct capture *capture = counters->collector.capture;
     if (change == CONTEXT_GOING) {
+        counters->rotate.streams_gone++;
         forget_context(counters, handle);
         return;
     }
@@ -275,7 +280,9 @@ static void on_context(void *context, enum context_change change, int device, CU
 }
 
 static void on_stream_going(void *context, CUstream stream) {
-    arbiter_forget_stream(&((struct counters *)context)->arbiter, stream);
+    struct counters *counters = context;
+    counters->rotate.streams_gone++;
+    arbiter_forget_stream(&counters->arbiter, stream);
 }
 
 static void on_module_loaded(void *context, const void *cubin, size_t size_bytes) {
@@ -293,7 +300,9 @@ static void on_profiler_switched(void *context, bool on) {
 }
 
 static void on_kernel_timed(void *context, uint64_t key, uint64_t duration_ns) {
-    replay_note_duration(&((struct counters *)context)->replay, key, duration_ns);
+    struct counters *counters = context;
+    if (counters->method == METHOD_REPLAY)
+        replay_note_duration(&counters->replay, key, duration_ns);
 }
 
 void counters_init(struct counters *counters, const struct collector *collector,

@@ -96,7 +96,8 @@ static bool needs_serial_tracing(const struct replay *replay) {
 static int begin_pass(struct replay *replay, const struct launch_site *site, struct error *error) {
     struct arbiter *arbiter = replay->arbiter;
     bool is_serial = needs_serial_tracing(replay);
-    int code = is_serial ? activity_set_serial(arbiter->collector->activity, true, error) : 0;
+    int code =
+        is_serial ? activity_trace_kernels(arbiter->collector->activity, KERNELS_SERIAL, error) : 0;
     if (!code && !(code = arbiter_give_to_ranges(arbiter, site, replay->plan, false, 1, error)))
         code = range_profiler_begin_pass(&arbiter->gpus[site->device].range_profiler, error);
     if (code && is_serial)

@@ -27,7 +27,8 @@ void rotate_init(struct rotate *rotate, struct arbiter *arbiter, struct tracker 
     *rotate = (struct rotate){.arbiter = arbiter,
                               .tracker = tracker,
                               .paths = MAP_OF(struct rotated_path),
-                              .launches = MAP_OF(struct tracked_launch)};
+                              .launches = MAP_OF(struct tracked_launch),
+                              .models = MAP_OF(bool)};
 }
 
 static struct rotated_path *path_follow(struct rotate *rotate, const struct instance *instance) {
@@ -95,6 +96,24 @@ static struct instance *pass_starter(struct rotate *rotate, const struct launch_
     if (!tracked || tracked->measured || !candidate)
         return NULL;
     return !rotation->active || rotation->passed_over >= MAX_PASSED_OVER ? candidate : NULL;
+}
+
+void rotate_note_launch(struct rotate *rotate, struct launch_site *site,
+                        const struct place *place) {
+    if (site->kind != CALL_KERNEL || !place->scope || !place->scope->count)
+        return;
+    const uint64_t parts[] = {place->key,
+                              site->kernel->id,
+                              site->thread,
+                              (uintptr_t)site->context,
+                              (uintptr_t)site->stream,
+                              rotate->streams_gone};
+    uint64_t key = hash_bytes(parts, sizeof parts) | 1;
+    bool is_known = map_find(&rotate->models, key);
+    if (!is_known && (rotate->models.count >= MAX_TRACKED || !map_insert(&rotate->models, key)))
+        return;
+    site->watch_key = key;
+    site->tracing = is_known ? LAUNCH_TRACED : LAUNCH_MODEL;
 }
 
 bool rotate_wants(struct rotate *rotate, const struct launch_site *site,
@@ -203,6 +222,17 @@ static int rotation_begin(struct rotate *rotate, const struct launch_site *site,
     return 0;
 }
 
+static bool has_model(const struct launch_site *site) {
+    return site->watch_key && site->tracing != LAUNCH_MODEL;
+}
+
+/* Counters see any tracing, so a pass has as little as it can. */
+static int choose_tracing(const struct rotate *rotate, const struct launch_site *site,
+                          struct error *error) {
+    return activity_trace_kernels(rotate->arbiter->collector->activity,
+                                  has_model(site) ? KERNELS_OFF : KERNELS_SERIAL, error);
+}
+
 static void pass_begin(struct rotate *rotate, const struct launch_site *site,
                        struct instance *instance) {
     struct rotation *rotation = &rotate->rotation;
@@ -227,7 +257,7 @@ static void pass_begin(struct rotate *rotate, const struct launch_site *site,
         instance->references++;
         rotation->serial = instance->serial;
         rotation->passed_over = 0;
-        if (!(code = activity_set_serial(arbiter->collector->activity, true, &error)))
+        if (!(code = choose_tracing(rotate, site, &error)))
             code = range_profiler_begin_pass(&arbiter->gpus[site->device].range_profiler, &error);
     }
     if (code) {
@@ -257,8 +287,16 @@ void rotate_before_launch(struct rotate *rotate, struct launch_site *site,
         mismatch(rotate);
         return;
     }
+    struct error error;
+    int code = choose_tracing(rotate, site, &error);
+    if (code) {
+        arbiter_fail(rotate->arbiter, site->device, code, &error);
+        rotate_abandon(rotate);
+        return;
+    }
     *launch = (struct rotated_launch){place->key, site->correlation};
     site->measured = true;
+    site->tracing = has_model(site) ? LAUNCH_UNTRACED : site->tracing;
     rotate->arbiter->measuring_since_ns = clock_now_ns();
 }
 

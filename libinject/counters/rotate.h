@@ -35,13 +35,19 @@ struct rotation {
 struct rotate {
     struct arbiter *arbiter;
     struct tracker *tracker;
-    struct map paths;    /* by path hash */
-    struct map launches; /* by key */
+    struct map paths;              /* by path hash */
+    struct map launches;           /* by key */
+    struct map models;             /* the watch keys of launches that were traced */
+    _Atomic uint64_t streams_gone; /* needs no mutex; a new stream may get an old one's handle */
     struct rotation rotation;
     size_t passes;
 };
 
 void rotate_init(struct rotate *rotate, struct arbiter *arbiter, struct tracker *tracker);
+
+/* Call first for each launch. The first of its kind becomes a model, so that a pass need not trace
+ * the others. */
+void rotate_note_launch(struct rotate *rotate, struct launch_site *site, const struct place *place);
 
 /* Whether the launch has a part in a rotation, and so needs the gate closed. */
 bool rotate_wants(struct rotate *rotate, const struct launch_site *site, const struct place *place);

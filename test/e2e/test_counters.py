@@ -201,6 +201,27 @@ def test_rotate_spreads_the_passes_over_instances(machine):
     assert len(report["kernels"]) == 2 and not report["warnings"]
 
 
+def test_rotate_keeps_tracing_out_of_a_short_kernels_time(machine):
+    step = "push r ; launch {} us=2 stream=1 ; launch {} us=3 stream=2 ; launch c us=4 ; pop"
+    script = f"init ; {step.format('a', 'once')} ; repeat 9 ; {step.format('a', 'b')} ; done ; sync"
+    run = machine.profile(script, counters="rotate")
+    for report in (run.report(), run.live_report()):
+        assert len(report["kernels"]) == 4 and report["total"]["untimed_count"] == 0
+        assert [report.kernel(name)["count"] for name in "abc"] == [10, 9, 10]
+        assert report.kernel("b")["time_source"] == "gpu__time_duration"
+        assert [report.kernel(name)["gpu_time_ns"] for name in "abc"] == [20e3, 27e3, 40e3]
+        assert [len(report.kernel(name)["queues"]) for name in "abc"] == [1, 1, 1]
+
+
+def test_rotate_times_another_gpus_kernels_in_the_middle_of_a_pass(machine):
+    step = "push r ; launch a us=2 sm=10 ; init device=1 ; launch far us=7 ; init ; launch b us=3"
+    script = f"init ; repeat 12 ; {step} ; pop ; done ; sync ; init device=1 ; sync"
+    report = machine.profile(script, {"FAKE_DEVICES": 2}, counters="rotate").report()
+    far = report.kernel("far")
+    assert (far["count"], far["untimed_count"], far["gpu_time_ns"]) == (12, 0, 84e3)
+    assert (report.kernel("a")["sm_pct"], report.kernel("b")["gpu_time_ns"]) == (10, 36e3)
+
+
 def test_rotate_takes_ranges_one_after_another(machine):
     script = (
         "init ; repeat 25 ; push a ; launch a us=50 sm=11 ; pop ; push b ; "

@@ -10,6 +10,8 @@
 /* What concurrent tracing adds to a kernel's SM throughput under user replay, and from 13.2 on
  * under kernel replay too. */
 #define TRACING_INFLATION 6.8
+/* What serial tracing adds to a range under user replay; here, if it is on in the last pass. */
+#define SERIAL_TRACING_NS 1300
 
 struct CUpti_RangeProfiler_Object {
     bool enabled;
@@ -29,7 +31,7 @@ bool fake_range_profiler_is_on(int device) {
 }
 
 CUpti_ProfilerReplayMode fake_range_profiler_sees(const struct fake_work *work,
-                                                  bool traced_concurrently) {
+                                                  bool traced_concurrently, bool traced_serially) {
     CUpti_RangeProfiler_Object *object = &objects[work->device];
     if (!object->running || work->kind != FAKE_KERNEL || work->graph || getenv("FAKE_CUPTI_12"))
         return CUPTI_Replay_INVALID;
@@ -45,6 +47,9 @@ CUpti_ProfilerReplayMode fake_range_profiler_sees(const struct fake_work *work,
     bool is_newer = version >= 130200;
     if (traced_concurrently && (is_newer || object->config.replayMode == CUPTI_UserReplay))
         row->rates.sm = work->kernel.sm + TRACING_INFLATION;
+    if (traced_serially && object->config.replayMode == CUPTI_UserReplay &&
+        object->pass + 1 == object->passes)
+        row->end_ns += SERIAL_TRACING_NS;
     row->is_unpatched |= getenv("FAKE_UNPATCHED") || (traced_concurrently && is_newer);
     return object->config.replayMode;
 }

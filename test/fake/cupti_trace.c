@@ -244,7 +244,8 @@ static void on_work(struct fake_work *work) {
         kind = CUPTI_ACTIVITY_KIND_KERNEL;
     fake_lock();
     CUpti_ProfilerReplayMode mode =
-        fake_range_profiler_sees(work, enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]);
+        fake_range_profiler_sees(work, enabled_kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL],
+                                 enabled_kinds[CUPTI_ACTIVITY_KIND_KERNEL]);
     uint64_t end_ns = work->end_ns;
     if (mode == CUPTI_KernelReplay) /* its record never finishes, and holds its buffer back */
         work->end_ns = UINT64_MAX;

@@ -16,7 +16,7 @@ CUptiResult fake_enter(const char *function, long detail);
 
 /* Locked. Returns whether the range profiler ran the kernel, and by which kind of replay. */
 CUpti_ProfilerReplayMode fake_range_profiler_sees(const struct fake_work *work,
-                                                  bool traced_concurrently);
+                                                  bool traced_concurrently, bool traced_serially);
 
 /* Locked. */
 bool fake_sampler_is_on(int device);

@@ -122,6 +122,16 @@ static int changing_work() {
     return finish();
 }
 
+// Two kernels are new in the second instance, so its pass switches tracing on and off again.
+static int short_kernels() {
+    for (int i = 0; i < 10; i++) {
+        nvtx3::scoped_range range{"step"};
+        for (int blocks = 1; blocks <= 5; blocks++)
+            pause_for<<<blocks + (!i && blocks % 2 == 0) * 10, 32>>>(5000);
+    }
+    return finish();
+}
+
 static int threads() {
     std::vector<std::thread> workers;
     for (int t = 0; t < 4; t++)
@@ -189,7 +199,8 @@ int main(int count, char **words) {
     const std::pair<const char *, int (*)()> cases[] = {
         CASE(one_kernel),    CASE(param),         CASE(every_launch), CASE(graph),
         CASE(count_once),    CASE(changing_work), CASE(threads),      CASE(mutual_wait),
-        CASE(leave_running), CASE(long_kernels),  CASE(reset),        CASE(window)};
+        CASE(leave_running), CASE(long_kernels),  CASE(reset),        CASE(window),
+        CASE(short_kernels)};
     for (auto [name, run] : cases)
         if (count == 2 && !strcmp(name, words[1]))
             return cudaMalloc(&data, 1 << 28) ? 1 : run();
