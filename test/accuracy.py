@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from harness import clean_environment, execute
 
-NCU_LOG = "ncu.csv"
 DURATION = "gpu__time_duration.sum"
 METRICS = {
     "sm_pct": "sm__throughput.avg.pct_of_peak_sustained_elapsed",
@@ -24,10 +23,18 @@ class Launch:
     values: dict
 
 
-def read_ncu(directory):
-    text = (directory / NCU_LOG).read_text()
-    lines = [line for line in text.splitlines() if line.startswith('"')]
-    return [
+def run_ncu(directory, selection, command):
+    """Returns the launches, the program's output, and how many seconds it all took."""
+    log = directory / "ncu.csv"
+    flags = "--clock-control none --cache-control none --csv --page raw --print-units base"
+    metrics = ",".join([DURATION, *METRICS.values()])
+    ncu = ["ncu", *flags.split(), "--print-kernel-base", "mangled", "--metrics", metrics]
+    start = time.monotonic()
+    done = execute(
+        [*ncu, "--log-file", log, *selection, *command], directory, clean_environment(), timeout=300
+    )
+    lines = [line for line in log.read_text().splitlines() if line.startswith('"')]
+    launches = [
         Launch(
             row["Kernel Name"],
             tuple(int(size) for size in row["Grid Size"].strip("()").split(",")),
@@ -36,19 +43,7 @@ def read_ncu(directory):
         )
         for row in list(csv.DictReader(lines))[1:]
     ]
-
-
-def run_ncu(directory, selection, command):
-    """Returns the launches, the program's output, and how many seconds it all took."""
-    log = directory / NCU_LOG
-    flags = "--clock-control none --cache-control none --csv --page raw --print-units base"
-    metrics = ",".join([DURATION, *METRICS.values()])
-    ncu = ["ncu", *flags.split(), "--print-kernel-base", "mangled", "--metrics", metrics]
-    start = time.monotonic()
-    done = execute(
-        [*ncu, "--log-file", log, *selection, *command], directory, clean_environment(), timeout=300
-    )
-    return read_ncu(directory), done.stdout, time.monotonic() - start
+    return launches, done.stdout, time.monotonic() - start
 
 
 def ncu_on_zoo(directory, zoo):
@@ -71,24 +66,16 @@ def mean_of(launches, key):
     return sum(launch.duration_ns * launch.values[key] for launch in launches) / total_ns
 
 
-def by_kernel(launches):
+def kernel_error(report, launches, key):
+    """The error per kernel, weighted by time, and the share of the time that has a value."""
     groups = defaultdict(list)
     for launch in launches:
         groups[launch.name, launch.grid].append(launch)
-    return groups
-
-
-def weighted_error(values, launches, key):
-    """The error per kernel, weighted by time, and the share of the time that has a value."""
+    rows = {(k["mangled_name"], tuple(k["grid"])): k for k in report["kernels"]}
     error = valued_ns = 0
-    for identity, group in by_kernel(launches).items():
-        if values[identity] is not None:
+    for identity, group in groups.items():
+        if rows[identity][key] is not None:
             time_ns = sum(launch.duration_ns for launch in group)
-            error += time_ns * abs(values[identity] - mean_of(group, key))
+            error += time_ns * abs(rows[identity][key] - mean_of(group, key))
             valued_ns += time_ns
     return error / valued_ns, valued_ns / sum(launch.duration_ns for launch in launches)
-
-
-def kernel_error(report, launches, key):
-    values = {(k["mangled_name"], tuple(k["grid"])): k[key] for k in report["kernels"]}
-    return weighted_error(values, launches, key)

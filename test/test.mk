@@ -92,7 +92,7 @@ $(addprefix $(BUILD)/test/bench/,nvtx_pairs generate): $(BUILD)/%: $(BUILD)/obj/
 bench-programs: all $(BUILD)/test/gpu/zoo $(BENCH_PROGRAMS)
 
 # PARTS picks some of it. Only these need a GPU.
-GPU_PARTS := zoo pytorch accuracy application_replay process graphs soak
+GPU_PARTS := zoo pytorch accuracy process graphs soak
 bench: $(if $(filter $(GPU_PARTS),$(or $(PARTS),$(GPU_PARTS))),require-gpu)
 	@$(MAKE) bench-programs $(if $(filter fake_soak,$(PARTS)),$(FAKES) $(BUILD)/test/fake/libnvperf_host.so)
 	@PYTHONPATH=test TEST_BUILD=$(abspath $(BUILD)) TEST_CUPTI=$(abspath $(CUPTI_LIBRARY)) \

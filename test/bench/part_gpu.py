@@ -5,24 +5,13 @@ import sys
 import time
 from statistics import mean, median
 
-from accuracy import (
-    METRICS,
-    by_kernel,
-    kernel_error,
-    mean_of,
-    ncu_on_zoo,
-    read_ncu,
-    run_ncu,
-    weighted_error,
-    zoo_errors,
-)
+from accuracy import METRICS, kernel_error, mean_of, ncu_on_zoo, run_ncu, zoo_errors
 from bench.parts import PROGRAMS, WORK, directory_for, profile, show, spread
 from bench.turns import time_in_turns
 from harness import BUILD, LIBRARY, ROOT, Run, clean_environment, execute
 
 ZOO = BUILD / "test/gpu/zoo"
 TRAIN = [sys.executable, ROOT / "test/gpu/train_step.py"]
-NCU_STEP = ["--nvtx", "--nvtx-push-pop-scope", "process", "--nvtx-include", "step/"]
 
 
 def bench_zoo():
@@ -76,7 +65,8 @@ def show_training_errors(method, report, launches, kernel_target):
 
 def bench_accuracy():
     """The training step against ncu; samples are from the run above"""
-    launches, output, _ = run_ncu(directory_for("train-ncu"), NCU_STEP, [*TRAIN, 1])
+    selection = ["--nvtx", "--nvtx-push-pop-scope", "process", "--nvtx-include", "step/"]
+    launches, output, _ = run_ncu(directory_for("train-ncu"), selection, [*TRAIN, 1])
     sampled = Run(WORK / "pytorch", None).report("--ranges", "step")
     show_training_errors("sample", sampled, launches, 2.5)
     run = profile("train-rotate", [*TRAIN, 11], GPUPROF_COUNTERS="rotate", GPUPROF_RANGES="step")
@@ -84,20 +74,6 @@ def bench_accuracy():
     ncu_s, rotate_s = float(output.split()[0]), float(run.stdout.split()[0])
     detail = f"{rotate_s:.2f} s for {ncu_s:.1f} s"
     show("rotate, sooner than ncu", ncu_s / rotate_s, "x", at_least=20, detail=detail)
-
-
-def bench_application_replay():
-    """The results of the part accuracy against ncu --replay-mode application"""
-    if not (WORK / "train-rotate").exists():
-        sys.exit("this needs the parts pytorch and accuracy to have run")
-    selection = [*NCU_STEP, "--replay-mode", "application"]
-    launches, _, _ = run_ncu(directory_for("train-ncu-application"), selection, [*TRAIN, 1])
-    show_training_errors("rotate", Run(WORK / "train-rotate", None).report(), launches, 1.5)
-    groups = by_kernel(read_ncu(WORK / "train-ncu"))
-    for key in METRICS:
-        values = {identity: mean_of(group, key) for identity, group in groups.items()}
-        error, _ = weighted_error(values, launches, key)
-        show(f"ncu's kernel replay, kernels' {key} by time", error, "points")
 
 
 def run_steady(seconds, profiled):
