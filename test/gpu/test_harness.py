@@ -34,7 +34,7 @@ work = lambda: x.mul_(1.0001)
 def seconds(function):
     start = time.perf_counter(); function(); torch.cuda.synchronize()
     return time.perf_counter() - start
-work()  # the first launch loads the kernel, which takes 30 ms with or without a profiler
+work()  # the first launch loads the kernel, which takes milliseconds without a profiler too
 once = lambda: libgpuprof.measure(work, warmup=0, repeats=1)
 added = [seconds(once) - seconds(work) for _ in range(50)]
 measured = libgpuprof.measure(work, repeats=50).time_ns
