@@ -3,7 +3,7 @@ import sys
 import time
 
 import pytest
-from accuracy import ncu_on_zoo, zoo_errors
+from accuracy import ncu_on_zoo, run_ncu, zoo_errors
 from conftest import CASES, ZOO, needs_range_profiler
 from harness import clean_environment
 
