@@ -1,6 +1,7 @@
 #include "counters/arbiter.h"
 
 #define GATE_WAIT_NS (2 * SECOND_NS)
+#define STUCK_GATE_WAIT_NS (2 * MILLISECOND_NS)
 #define BUSY_RETRY_NS (5 * SECOND_NS)
 
 void arbiter_init(struct arbiter *arbiter, struct collector *collector) {
@@ -40,13 +41,14 @@ void arbiter_give_to_sampler(struct arbiter *arbiter, int device) {
 }
 
 bool arbiter_close_gate(struct arbiter *arbiter) {
-    struct timespec deadline = clock_timespec(clock_read_ns(CLOCK_REALTIME) + GATE_WAIT_NS);
-    if (pthread_rwlock_timedwrlock(&arbiter->gate, &deadline) == 0)
-        return true;
-    if (collector_first(arbiter->collector, NOTICE_THREADS))
+    uint64_t wait_ns = arbiter->is_gate_stuck ? STUCK_GATE_WAIT_NS : GATE_WAIT_NS;
+    struct timespec deadline = clock_timespec(clock_read_ns(CLOCK_REALTIME) + wait_ns);
+    bool closed = pthread_rwlock_timedwrlock(&arbiter->gate, &deadline) == 0;
+    arbiter->is_gate_stuck = !closed;
+    if (!closed && collector_first(arbiter->collector, NOTICE_THREADS))
         capture_warn("some launches were not measured, because another thread stayed inside a "
                      "copy or launch for over 2 s; set counters to sample");
-    return false;
+    return closed;
 }
 
 void arbiter_note_communication(struct arbiter *arbiter, CUstream stream) {

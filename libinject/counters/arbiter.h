@@ -32,7 +32,8 @@ struct arbiter {
     /* While the range profiler may be used, each launching call holds this, shared; the one that
      * is being measured holds it alone. */
     pthread_rwlock_t gate;
-    pthread_mutex_t mutex; /* guards making samplers, and the streams */
+    atomic_bool is_gate_stuck; /* the last try to close it failed */
+    pthread_mutex_t mutex;     /* guards making samplers, and the streams */
     CUstream communication_streams[MAX_COMMUNICATION_STREAMS];
     size_t communication_stream_count;
     _Atomic uint64_t measuring_since_ns; /* 0 unless a launch is being measured */
@@ -47,7 +48,8 @@ struct sampler *arbiter_sampler(struct arbiter *arbiter, int device);
 /* Any thread; holding the gate alone, if the range profiler may be in use. */
 void arbiter_give_to_sampler(struct arbiter *arbiter, int device);
 
-/* Fails, after saying why, if another thread stays inside a launching call. */
+/* Fails, after saying why, if another thread stays inside a launching call. The program may
+ * need this thread to release that one, so further tries are brief until one succeeds. */
 bool arbiter_close_gate(struct arbiter *arbiter);
 
 /* Remembers where communication kernels go. Any thread. */

@@ -168,9 +168,7 @@ bool counters_want_fast_rounds(const struct counters *counters) {
 
 void counters_set_order(struct counters *counters, struct replay_order *order) {
     pthread_rwlock_wrlock(&counters->arbiter.gate);
-    pthread_mutex_lock(&counters->tracker.mutex);
-    rotate_abandon(&counters->rotate);
-    pthread_mutex_unlock(&counters->tracker.mutex);
+    dispatch_to_rotation(counters, rotate_abandon);
     counters->order = order;
     gate_open(counters);
 }

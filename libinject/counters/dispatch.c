@@ -6,13 +6,16 @@
 /* What a launching call holds, in launch_site.state. */
 enum hold { HOLD_NOTHING, HOLD_SHARED, HOLD_REPLAY, HOLD_ORDER, HOLD_ROTATE, HOLD_PER_LAUNCH };
 
-/* The gate comes before the tracker's mutex, everywhere. */
-bool dispatch_with_rotation(struct counters *counters, void (*action)(struct rotate *)) {
-    if (!arbiter_close_gate(&counters->arbiter))
-        return false;
+void dispatch_to_rotation(struct counters *counters, void (*action)(struct rotate *)) {
     pthread_mutex_lock(&counters->tracker.mutex);
     action(&counters->rotate);
     pthread_mutex_unlock(&counters->tracker.mutex);
+}
+
+bool dispatch_with_rotation(struct counters *counters, void (*action)(struct rotate *)) {
+    if (!arbiter_close_gate(&counters->arbiter))
+        return false;
+    dispatch_to_rotation(counters, action);
     gate_open(counters);
     return true;
 }
@@ -67,21 +70,30 @@ static bool try_replay(struct counters *counters, struct launch_site *site,
     return false;
 }
 
-/* `closed` says whether the gate could be. It stays so if the launch is measured. */
-static bool try_rotate(struct counters *counters, struct launch_site *site, struct place *place,
-                       bool closed) {
+/* With the gate closed. It stays so if the launch is measured. */
+static bool join_rotation(struct counters *counters, struct launch_site *site,
+                          const struct place *place) {
     pthread_mutex_lock(&counters->tracker.mutex);
-    if (closed && !counters->arbiter.closed && !counters->order) {
+    if (!counters->arbiter.closed && !counters->order) {
         end_pass_if_over(&counters->rotate);
         rotate_before_launch(&counters->rotate, site, place);
     }
-    attribution_release(&counters->tracker.attribution, place->scope);
     pthread_mutex_unlock(&counters->tracker.mutex);
     if (site->measured)
         site->state = HOLD_ROTATE;
-    else if (closed)
+    else
         gate_open(counters);
     return site->measured;
+}
+
+/* Takes over a reference to the place's scope. */
+static bool try_rotate(struct counters *counters, struct launch_site *site,
+                       const struct place *place) {
+    bool measured = arbiter_close_gate(&counters->arbiter) && join_rotation(counters, site, place);
+    pthread_mutex_lock(&counters->tracker.mutex);
+    attribution_release(&counters->tracker.attribution, place->scope);
+    pthread_mutex_unlock(&counters->tracker.mutex);
+    return measured;
 }
 
 /* Returns whether the launch is being measured, with the gate closed. */
@@ -99,7 +111,7 @@ static bool choose_method(struct counters *counters, struct launch_site *site, u
     pthread_mutex_unlock(&counters->tracker.mutex);
     if (UNLIKELY(failed))
         collector_fail(&counters->collector, site->device, &(struct error){"out of memory"});
-    if (rotates && try_rotate(counters, site, &place, arbiter_close_gate(&counters->arbiter)))
+    if (rotates && try_rotate(counters, site, &place))
         return true;
     if (counters->per_launch.is_on) {
         if (per_launch_begin(&counters->per_launch, site, place.selected))
@@ -152,7 +164,7 @@ static bool share_gate(struct counters *counters, struct launch_site *site, uint
             continue;
         }
         can_join = arbiter_close_gate(&counters->arbiter);
-        if (try_rotate(counters, site, &(struct place){.key = key}, can_join))
+        if (can_join && join_rotation(counters, site, &(struct place){.key = key}))
             return true;
     }
     return false;
@@ -228,15 +240,19 @@ static void on_launch_captured(void *context, const struct launch_site *site) {
 }
 
 /* A measurement synchronises the context, which would ruin a capture. Capture is counted already,
- * so none will begin; this waits for one in progress. */
+ * so none will begin. This waits for one in progress, but for other threads' copies only if a pass
+ * must end. */
 static void before_stream_capture(void *context) {
     struct counters *counters = context;
     if (!uses_range_profiler(counters) && !counters->order)
         return;
+    pthread_rwlock_rdlock(&counters->arbiter.gate);
+    bool in_pass = counters->rotate.rotation.in_pass;
+    gate_open(counters);
+    if (!in_pass)
+        return;
     pthread_rwlock_wrlock(&counters->arbiter.gate);
-    pthread_mutex_lock(&counters->tracker.mutex);
-    rotate_end_pass(&counters->rotate);
-    pthread_mutex_unlock(&counters->tracker.mutex);
+    dispatch_to_rotation(counters, rotate_end_pass);
     gate_open(counters);
 }
 

@@ -14,6 +14,9 @@ static inline void gate_open(struct counters *counters) {
 /* Sets the observer's functions for ranges, launches and stream capture. */
 void dispatch_observe(const struct counters *counters, struct capture_observer *observer);
 
-/* Runs the action with the gate closed and the tracker's mutex held. False if the gate would not
- * close. */
+/* Runs the action with the tracker's mutex held. The gate must be closed: it comes before that
+ * mutex, everywhere. */
+void dispatch_to_rotation(struct counters *counters, void (*action)(struct rotate *));
+
+/* Closes the gate for the same. False if it would not close. */
 bool dispatch_with_rotation(struct counters *counters, void (*action)(struct rotate *));

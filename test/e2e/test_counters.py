@@ -146,6 +146,28 @@ def test_nothing_is_measured_during_stream_capture(machine, counters):
     assert report.range("r")["sm_pct"] is None and report.warns("being captured")
 
 
+def beside_a_long_copy(work):
+    return f"""init ; thread other ; launch long us=7000000 ; touch began ; download 8 ; say copied
+    done ; await began ; sleep 500 ; {work} ; say worked ; join"""
+
+
+@pytest.mark.parametrize("counters", ["replay", "rotate"])
+def test_stream_capture_does_not_wait_for_another_threads_copy(machine, counters):
+    capture = "begin_capture stream=1 ; launch k us=5 stream=1 ; end_capture stream=1"
+    run = replay(machine, beside_a_long_copy(capture), ranges="r", counters=counters)
+    assert run.stdout.split() == ["worked", "copied"]
+
+
+@pytest.mark.parametrize("counters", ["replay", "rotate"])
+def test_only_one_launch_waits_for_another_threads_copy(machine, counters):
+    launches = "repeat 20 ; push r ; launch k us=5 sm=40 stream=1 ; pop ; done"
+    script = f"{beside_a_long_copy(launches)} ; {launches} ; sync"
+    run = replay(machine, script, ranges="r", counters=counters)
+    assert run.stdout.split() == ["worked", "copied"]
+    assert run.report().warns("stayed inside a copy")
+    assert run.report().kernel("k")["count"] == 40 and run.report().kernel("k")["sm_pct"] == 40
+
+
 def test_other_threads_launches_are_held_during_a_replay(machine):
     script = """init ; thread other ; repeat 300 ; push x ; launch noise us=1 stream=1 ; pop
         sleep 1 ; done
