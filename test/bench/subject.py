@@ -7,11 +7,9 @@ import contextlib
 import ctypes
 import os
 import sys
-import time
-from statistics import median
 
 import torch
-from gpu.train_step import run_steps, small_step, transformer_step
+from gpu.train_step import queue_steps, run_steps, small_step, transformer_step
 
 
 def pinned(function, *arguments):
@@ -24,15 +22,26 @@ def pinned(function, *arguments):
         os.sched_setaffinity(0, cores)
 
 
-def seconds_to_queue(step):
-    """The host's part of a step. Where it exceeds the GPU's, the step is bound by launches."""
-    times = []
-    for _ in range(9):
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-        torch.cuda.synchronize()
-    return median(times)
+def seconds_per_step(step, count, name):
+    """On the GPU's clock, from the end of the work that is queued already."""
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    queue_steps(step, count, name)
+    end.record()
+    torch.cuda.synchronize()
+    return start.elapsed_time(end) / 1e3 / count
+
+
+def steady_step(step):
+    """The first steps of a turn find the GPU idle and the host's caches cold."""
+    queue_steps(step, 10, "step")
+    return seconds_per_step(step, 100, "step")
+
+
+def queued_step(step):
+    """The host gets a head start, so this is the GPU's part of the cost alone."""
+    torch.cuda._sleep(120_000_000)
+    return seconds_per_step(step, 5, "queued step")
 
 
 def main():
@@ -44,8 +53,8 @@ def main():
     workloads = {
         "storm": lambda: pinned(storm, 15_000, False) / 15_000,
         "graph": lambda: pinned(storm, 50_000, True) / 50_000,
-        "transformer": lambda: run_steps(transformer, 100, "step") / 100,
-        "transformer's host time": lambda: seconds_to_queue(transformer),
+        "transformer": lambda: steady_step(transformer),
+        "transformer, queued": lambda: queued_step(transformer),
         "small": lambda: run_steps(small, 40, "small step") / 40,
     }
     with open(requests_path) as requests, open(replies_path, "w") as replies:

@@ -12,7 +12,7 @@ from glob import glob
 
 from harness import BUILD, LIBRARY, ROOT, clean_environment
 
-REPEATS = {"storm": 31, "graph": 7, "transformer": 7, "transformer's host time": 3, "small": 7}
+REPEATS = {"storm": 31, "graph": 7, "transformer": 9, "transformer, queued": 9, "small": 7}
 PROFILER_STEP_REPEATS = 1  # after training steps it takes seconds to stop
 
 

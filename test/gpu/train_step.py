@@ -35,12 +35,16 @@ def small_step():
     return make_step(torch.nn.Sequential(*layers).cuda(), torch.randn(16, 64, device="cuda"))
 
 
-def run_steps(step, count, name):
-    """Returns the seconds that they took."""
-    start = time.perf_counter()
+def queue_steps(step, count, name):
     for _ in range(count):
         with torch.cuda.nvtx.range(name):
             step()
+
+
+def run_steps(step, count, name):
+    """Returns the seconds that they took."""
+    start = time.perf_counter()
+    queue_steps(step, count, name)
     torch.cuda.synchronize()
     return time.perf_counter() - start
 
