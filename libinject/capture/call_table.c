@@ -41,6 +41,7 @@ static const struct {
     {"cuCtxCreate", CALL_OTHER, ACTION_CREATE_CONTEXT},
     {"cuFuncSetCacheConfig", CALL_OTHER, ACTION_SET_CACHE_CONFIG},
     {"cuKernelSetCacheConfig", CALL_OTHER, ACTION_SET_CACHE_CONFIG},
+    {"cuGraphConditionalHandleCreate", CALL_OTHER, ACTION_MAKE_CONDITION},
     {"cuGraphInstantiate*", CALL_OTHER, ACTION_MAKE_GRAPH},
     {"cuGraphExecUpdate", CALL_OTHER, ACTION_CHANGE_GRAPH},
     {"cuGraphExecNodeSetParams", CALL_OTHER, ACTION_CHANGE_GRAPH},

@@ -184,6 +184,14 @@ static void call_exit(struct thread_state *state, struct call_class class,
     launch_exit(state, result);
 }
 
+static void warn_of_lost_kernels(const struct capture *capture) {
+    static atomic_bool warned;
+    if (cupti_loses_kernels_after_conditions(&capture->cupti) && !atomic_exchange(&warned, true))
+        capture_warn(
+            "kernels may be missing: after a graph with a conditional node, CUPTI 12.6 can "
+            "leave out the next graph's first; set GPUPROF_CUPTI to 12.8 or later");
+}
+
 /* These matter inside and outside the window of recording. */
 static void follow_action(struct capture *capture, enum call_action action,
                           const CUpti_CallbackData *call, CUresult result) {
@@ -209,6 +217,8 @@ static void follow_action(struct capture *capture, enum call_action action,
                observer->cache_config_set) {
         const struct cache_parameters *parameters = call->functionParams;
         observer->cache_config_set(observer->context, parameters->function, parameters->config);
+    } else if (action == ACTION_MAKE_CONDITION && !entering && !result) {
+        warn_of_lost_kernels(capture);
     } else if (action >= ACTION_PROFILER_START && !entering) {
         if (observer->profiler_switched)
             observer->profiler_switched(observer->context, action == ACTION_PROFILER_START);

@@ -128,6 +128,12 @@ static inline bool cupti_keeps_unloaded_names(const struct cupti *cupti) {
     return cupti->version >= 130000 && cupti->version < 130401;
 }
 
+/* Once a conditional graph has run, 12.6 can leave out the first kernel of the next graph, and does
+ * not count it as dropped. */
+static inline bool cupti_loses_kernels_after_conditions(const struct cupti *cupti) {
+    return cupti->version && cupti->version < 26;
+}
+
 /* A node's id is its graph's, above its number in that graph. */
 static inline uint32_t graph_of_node(uint64_t node_id) {
     return (uint32_t)(node_id >> 32);

@@ -55,3 +55,12 @@ def test_graphs_are_left_alone_where_names_are_sound(machine, start, version):
     run = machine.profile(f"{start} ; {GRAPH}", {"FAKE_VERSION": version, "FAKE_LOG": "log"})
     log = (run.directory / "log").read_text()
     assert "cuptiEnableCallback" in log and "cuptiGetGraph" not in log
+
+
+@pytest.mark.parametrize(("version", "lost"), [(24, 1), (26, 0), (130001, 0)])
+def test_a_kernel_lost_after_a_conditional_graph_is_warned_of(machine, version, lost):
+    conditional = f"{GRAPH} ; make_conditional ; make_conditional ; graph stream=1"
+    script = f"init ; {conditional} ; {GRAPH} ; graph stream=1 ; sync".replace(" replaces=old", "")
+    run = machine.profile(script, {"FAKE_VERSION": version}, counters="off")
+    assert launches(run.report()) == {"first": (2 - lost, 2, 2), "second": (2, 3, 3)}
+    assert len(run.report().warns("may be missing", "12.8")) == run.stderr.count("12.8") == lost

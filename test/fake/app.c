@@ -139,6 +139,8 @@ static bool do_cuda(struct command *command) {
         cuStreamEndCapture(stream_of(command), (CUgraph *)&graph);
     else if (is(command, "instantiate"))
         cuGraphInstantiateWithFlags(&graph, (CUgraph)graph, 0);
+    else if (is(command, "make_conditional"))
+        cuGraphConditionalHandleCreate(&(CUgraphConditionalHandle){0}, (CUgraph)graph, NULL, 1, 0);
     else if (is(command, "set_node")) /* like launch, with node=NUMBER */
         cuGraphExecKernelNodeSetParams(
             graph, (CUgraphNode)number(option(command, "node", "0")),

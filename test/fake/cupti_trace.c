@@ -34,6 +34,7 @@ static long void_every;
 static atomic_size_t dropped_count;
 static atomic_long record_count;
 
+#define CUPTI_12_6 24
 #define NAMED(name) [CUPTI_DRIVER_TRACE_CBID_##name] = #name
 static const char *const call_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
     NAMED(cuDeviceGetCount),
@@ -45,6 +46,7 @@ static const char *const call_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
     NAMED(cuStreamEndCapture),
     NAMED(cuFuncSetCacheConfig),
     NAMED(cuGraphLaunch),
+    NAMED(cuGraphConditionalHandleCreate),
     NAMED(cuGraphInstantiateWithFlags),
     NAMED(cuGraphExecKernelNodeSetParams_v2),
     NAMED(cuLaunchKernel),
@@ -253,6 +255,8 @@ static void on_work(struct fake_work *work) {
         CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
         CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY2};
     CUpti_ActivityKind kind = kinds[work->kind];
+    if (work->follows_condition && fake_setting("FAKE_VERSION", 0) == CUPTI_12_6)
+        return;
     if (work->kind == FAKE_KERNEL && enabled_kinds[CUPTI_ACTIVITY_KIND_KERNEL])
         kind = CUPTI_ACTIVITY_KIND_KERNEL;
     fake_lock();

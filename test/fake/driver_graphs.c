@@ -1,7 +1,10 @@
 /* The fake driver's executable graphs, and the code in them. A graph serves as its own executable,
  * and a node is its fake_work. */
+#include <stdatomic.h>
+
 #include "fake_driver.h"
 
+static atomic_bool last_was_conditional;
 static _Thread_local bool is_locked;
 static struct fake_work internal_node;
 static struct fake_work destroyed_node;
@@ -40,6 +43,12 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
     void *parameters[] = {(void *)executable, graph};
     TRACED(cuGraphInstantiateWithFlags, parameters, NULL, instantiate(graph);
            *executable = (CUgraphExec)graph);
+}
+
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgraph graph,
+                                        CUcontext context, unsigned value, unsigned flags) {
+    *handle = graph->id;
+    TRACED(cuGraphConditionalHandleCreate, NULL, NULL, graph->is_conditional = true);
 }
 
 /* `node` is its number here. */
@@ -83,9 +92,12 @@ CUresult cuKernelGetName(const char **name, CUkernel kernel) {
 }
 
 static void submit_graph(const struct CUgraph_st *graph, CUstream stream, uint32_t correlation) {
+    bool follows_condition =
+        atomic_exchange(&last_was_conditional, graph->is_conditional) && !graph->is_conditional;
     for (size_t i = 0; i < graph->count; i++) {
         struct fake_work node = graph->nodes[i];
         node.graph = graph->id;
+        node.follows_condition = follows_condition && !i;
         submit(stream, node, correlation);
     }
 }

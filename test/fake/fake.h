@@ -40,7 +40,8 @@ struct fake_work {
     uint64_t bytes;
     uint64_t address;
     bool to_host;
-    uint64_t start_ns; /* on the system clock */
+    bool follows_condition; /* it leads the graph after a conditional one */
+    uint64_t start_ns;      /* on the system clock */
     uint64_t end_ns;
     uint32_t correlation;
     uint32_t graph;
@@ -51,6 +52,7 @@ struct fake_work {
 
 struct CUgraph_st {
     uint32_t id;
+    bool is_conditional;
     size_t count;
     struct fake_work nodes[256];
 };

@@ -126,7 +126,11 @@ def test_code_loaded_in_the_place_of_unloaded_code_has_its_own_name(profile, kin
     report = run.report()
     kernels = [kernel for kernel in report["kernels"] if kernel["grid"][0] >= 100]
     assert [k["name"] for k in kernels] == [f"generated_{k['grid'][0]}" for k in kernels]
-    assert {k["name"]: k["gpu_time"]["count"] for k in kernels} == json.loads(run.stdout)
+    is_12_6 = int(report["processes"][0]["cupti_version"]) < 26
+    assert len(report.warns("kernels may be missing")) == is_12_6
+    after_conditionals = {f"generated_{number}" for number in (134, 158, 182) if is_12_6}
+    ran = {name: n for name, n in json.loads(run.stdout).items() if name not in after_conditionals}
+    assert {k["name"]: k["gpu_time"]["count"] for k in kernels} == ran
     assert not report.warns("unloaded")
 
 
