@@ -4,6 +4,7 @@ import csv
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from statistics import median
 
 from harness import clean_environment, execute
 
@@ -50,6 +51,13 @@ def ncu_on_zoo(directory, zoo):
     """The long kernels of the zoo's second round, by range."""
     launches, _, _ = run_ncu(directory, ["--launch-skip", "12", "--launch-count", "10"], [zoo, 2])
     return dict(zip(ZOO_LONG_KERNELS, launches, strict=True))
+
+
+def median_launch(launches):
+    """Of one launch in several runs."""
+    values = {key: median(launch.values[key] for launch in launches) for key in METRICS}
+    duration_ns = median(launch.duration_ns for launch in launches)
+    return Launch(launches[0].name, launches[0].grid, duration_ns, values)
 
 
 def zoo_errors(report, reference):

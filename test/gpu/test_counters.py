@@ -3,7 +3,7 @@ import sys
 import time
 
 import pytest
-from accuracy import ncu_on_zoo, run_ncu, zoo_errors
+from accuracy import median_launch, ncu_on_zoo, run_ncu, zoo_errors
 from conftest import CASES, ZOO, needs_range_profiler
 from harness import clean_environment
 
@@ -12,7 +12,10 @@ FMA = "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum"
 
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
-    return ncu_on_zoo(tmp_path_factory.mktemp("ncu"), ZOO)
+    """One run of ncu can be off by more than these tests allow, on the L2 kernel."""
+    runs = [ncu_on_zoo(tmp_path_factory.mktemp("ncu"), ZOO) for _ in range(3)]
+    print("ncu's memory % of l2:", [run["l2"].values["memory_pct"] for run in runs])
+    return {name: median_launch([run[name] for run in runs]) for name in runs[0]}
 
 
 @needs_range_profiler
