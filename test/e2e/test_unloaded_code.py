@@ -5,6 +5,7 @@ import pytest
 OLD = "init ; launch old us=1 ; sync ; unload"
 GRAPH = """begin_capture stream=1 ; launch first us=2 stream=1 replaces=old ; memset 10 stream=1
 launch second us=3 stream=1 replaces=old ; end_capture stream=1 ; instantiate"""
+FRESH_GRAPH = GRAPH.replace(" replaces=old", "")
 
 
 def launches(report):
@@ -35,8 +36,7 @@ def test_a_node_has_the_name_that_held_at_each_launch(machine, pause):
 
 
 def test_a_graph_from_before_the_unloading_can_be_given_new_code(machine):
-    graph = GRAPH.replace(" replaces=old", "")
-    script = f"""init ; {graph} ; graph stream=1 ; {OLD} ; set_node third us=5 replaces=old
+    script = f"""init ; {FRESH_GRAPH} ; graph stream=1 ; {OLD} ; set_node third us=5 replaces=old
     graph stream=1 ; sync"""
     expected = {"old": (1, 1, 1), "first": (1, 2, 2), "second": (2, 3, 3), "third": (1, 5, 5)}
     assert launches(machine.profile(script).report()) == expected
@@ -59,8 +59,8 @@ def test_graphs_are_left_alone_where_names_are_sound(machine, start, version):
 
 @pytest.mark.parametrize(("version", "lost"), [(24, 1), (26, 0), (130001, 0)])
 def test_a_kernel_lost_after_a_conditional_graph_is_warned_of(machine, version, lost):
-    conditional = f"{GRAPH} ; make_conditional ; make_conditional ; graph stream=1"
-    script = f"init ; {conditional} ; {GRAPH} ; graph stream=1 ; sync".replace(" replaces=old", "")
+    conditional = f"{FRESH_GRAPH} ; make_conditional ; make_conditional ; graph stream=1"
+    script = f"init ; {conditional} ; {FRESH_GRAPH} ; graph stream=1 ; sync"
     run = machine.profile(script, {"FAKE_VERSION": version}, counters="off")
     assert launches(run.report()) == {"first": (2 - lost, 2, 2), "second": (2, 3, 3)}
     assert len(run.report().warns("may be missing", "12.8")) == run.stderr.count("12.8") == lost
