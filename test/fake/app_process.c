@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -26,7 +27,13 @@ static void do_until(const struct command *command) {
 }
 
 static void *thread_main(void *opener) {
-    prctl(PR_SET_NAME, argument(opener));
+    char name[16];
+    if (has_option(opener, "numbered"))
+        (void)snprintf(name, sizeof name, "%s%d", argument(opener), gettid());
+    else
+        (void)snprintf(name, sizeof name, "%s", argument(opener));
+    prctl(PR_SET_NAME, name);
+
     if (!has_option(opener, "idle"))
         join_cuda(opener);
     run_block(opener);
@@ -132,6 +139,17 @@ static void do_say_peak(const struct command *command) {
     (void)fclose(file);
 }
 
+/* The bytes that have been allocated and not freed. Before glibc 2.33, they count only to 2 GB. */
+static void do_say_heap(const struct command *command) {
+#if __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 heap = mallinfo2();
+#else
+    struct mallinfo heap = mallinfo();
+#endif
+    size_t bytes = heap.uordblks + heap.hblkhd;
+    printf("%zu\n", bytes);
+}
+
 static void do_chdir(const struct command *command) {
     if (chdir(argument(command)) != 0)
         fake_violation("there is no such directory");
@@ -180,7 +198,8 @@ static void do_cancel(const struct command *command) {
 const struct verb process_verbs[] = {
     {"repeat", do_repeat, .opens_block = true}, /* N */
     {"until", do_until, .opens_block = true},   /* FILE */
-    {"thread", do_thread, .opens_block = true}, /* NAME [device=N] [idle=1] [stack_kb=N] */
+    {"thread", do_thread,
+     .opens_block = true}, /* NAME [device=N] [idle=1] [stack_kb=N] [numbered=1] */
     {"fork", do_fork, .opens_block = true},
     {"at_exit", do_at_exit, .opens_block = true},
     {"on_alarm", do_on_alarm, .opens_block = true}, /* PERIOD_US */
@@ -194,6 +213,7 @@ const struct verb process_verbs[] = {
     {"touch", do_touch},           /* FILE */
     {"say", do_say},               /* TEXT */
     {"say_peak", do_say_peak},
+    {"say_heap", do_say_heap},
     {"chdir", do_chdir},                       /* DIRECTORY */
     {"locale", do_locale},                     /* NAME */
     {"take_descriptors", do_take_descriptors}, /* FILE */

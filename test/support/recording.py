@@ -18,6 +18,7 @@ RECORDS = {
     3: ("thread", ["thread", "tid", "name", "is_main"]),
     4: ("thread_reset", HOST),
     5: ("name", ["kind", "domain", "id", "name"]),
+    7: ("queue", ["id", "device", "context", "stream"]),
     8: ("shape", ["id", "symbol", "grid_x"]),
     10: ("push", RANGE),
     11: ("pop", RANGE),

@@ -37,7 +37,7 @@ void aggregator_init(struct aggregator *aggregator, const struct selection *sele
     timeline_init(&aggregator->timeline, profile, attribution);
     aggregator->timeline.steps = &aggregator->steps;
     aggregator->timeline.idle = &aggregator->code.idle;
-    durations_init(&aggregator->durations, profile);
+    durations_init(&aggregator->durations, profile, &aggregator->resolver.models);
     collectives_init(&aggregator->collectives);
 }
 

@@ -1,6 +1,7 @@
 #include "core/aggregate/durations.h"
 
-/* Past this, estimates start anew, which also drops those of models that are gone. */
+#define FIRST_SWEEP_AT 4096
+/* Past this, estimates start anew. */
 #define MAX_ESTIMATES 65536
 
 struct time_sum {
@@ -10,6 +11,8 @@ struct time_sum {
 
 /* In order of time: the earlier window, the work between, the latest window, the work after. */
 struct duration_estimate {
+    uint64_t model_serial;
+    uint32_t model_id;
     struct timed_row_id row;
     uint32_t tracing_window; /* the latest */
 
@@ -19,8 +22,10 @@ struct duration_estimate {
     struct time_sum after;
 };
 
-void durations_init(struct durations *durations, struct profile *profile) {
-    *durations = (struct durations){profile, MAP_OF(struct duration_estimate)};
+void durations_init(struct durations *durations, struct profile *profile,
+                    const struct models *models) {
+    *durations =
+        (struct durations){profile, models, MAP_OF(struct duration_estimate), FIRST_SWEEP_AT};
 }
 
 void durations_free(struct durations *durations) {
@@ -79,6 +84,18 @@ void durations_settle(struct durations *durations) {
         settle(durations->profile, estimate);
 }
 
+static void make_room(struct durations *durations) {
+    struct map *estimates = &durations->estimates;
+    durations_settle(durations);
+    MAP_FOR_EACH (struct duration_estimate, estimate, estimates)
+        if (!models_have(durations->models, estimate->model_id, estimate->model_serial))
+            map_remove(estimates, map_key_of(estimate));
+
+    if (estimates->count >= MAX_ESTIMATES)
+        map_free(estimates);
+    durations->sweep_at = estimates->count + MAX(estimates->count / 2, FIRST_SWEEP_AT);
+}
+
 static uint64_t key_of(const struct launch *launch, struct timed_row_id row) {
     if (row.row == PROFILE_NONE)
         return hash_combine(launch->model->serial, launch->origin.scope->hash + PROFILE_NONE);
@@ -96,14 +113,12 @@ static struct duration_estimate *estimate_of(struct durations *durations,
     if (estimate)
         return estimate;
 
-    if (durations->estimates.count == MAX_ESTIMATES) {
-        durations_settle(durations);
-        map_free(&durations->estimates);
-    }
+    if (durations->estimates.count >= durations->sweep_at)
+        make_room(durations);
 
     estimate = map_insert(&durations->estimates, key);
     if (profile_check(durations->profile, estimate))
-        estimate->row = row;
+        *estimate = (struct duration_estimate){launch->model->serial, launch->model->id, row};
     return estimate;
 }
 
@@ -116,6 +131,8 @@ void durations_add_traced(struct durations *durations, const struct launch *laun
     if (launch->origin.tracing_window > estimate->tracing_window) {
         settle(durations->profile, estimate);
         *estimate = (struct duration_estimate){
+            .model_serial = estimate->model_serial,
+            .model_id = estimate->model_id,
             .row = row,
             .tracing_window = launch->origin.tracing_window,
             .earlier = estimate->latest,

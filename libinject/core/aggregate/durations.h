@@ -11,7 +11,9 @@
 
 struct durations {
     struct profile *profile;
+    const struct models *models;
     struct map estimates; /* struct duration_estimate, by a hash of its model and row */
+    size_t sweep_at;      /* the count at which those of models that are gone are next dropped */
 };
 
 /* A row of the profile's kernel_stats, or of its event_stats. Work that the filters leave out has
@@ -21,7 +23,8 @@ struct timed_row_id {
     bool is_transfer;
 };
 
-void durations_init(struct durations *durations, struct profile *profile);
+void durations_init(struct durations *durations, struct profile *profile,
+                    const struct models *models);
 void durations_free(struct durations *durations);
 
 void durations_add_traced(struct durations *durations, const struct launch *launch,

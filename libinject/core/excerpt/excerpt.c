@@ -12,6 +12,7 @@ void excerpt_init(struct excerpt *excerpt, const struct interval *periods, size_
         .periods = periods,
         .period_count = period_count,
         .threads = MAP_OF(struct event_thread),
+        .streams = MAP_OF(struct event_stream),
     };
     progress_notes_init(&excerpt->progress);
     model_heritage_init(&excerpt->heritage);
@@ -22,6 +23,7 @@ void excerpt_free(struct excerpt *excerpt) {
     vector_free(&excerpt->ranges.openings);
     model_heritage_free(&excerpt->heritage);
     map_free(&excerpt->threads);
+    map_free(&excerpt->streams);
     progress_notes_free(&excerpt->progress);
 }
 
@@ -51,6 +53,17 @@ static int send_threads(struct excerpt *excerpt) {
     return 0;
 }
 
+static int send_streams(struct excerpt *excerpt) {
+    MAP_FOR_EACH (struct event_stream, stream, &excerpt->streams) {
+        int code = pass(excerpt, &(struct event){EVENT_STREAM, .stream = *stream});
+        if (code)
+            return code;
+    }
+
+    map_free(&excerpt->streams);
+    return 0;
+}
+
 /* The window opens last, which marks the ranges around it as only partly known. */
 static int send_what_was_followed(struct excerpt *excerpt, uint64_t time_ns) {
     int code = model_heritage_send_all(&excerpt->heritage, excerpt->sink);
@@ -77,6 +90,9 @@ static int open_period(struct excerpt *excerpt, uint64_t time_ns) {
         return -ENOMEM;
 
     int code = send_threads(excerpt);
+    if (code)
+        return code;
+    code = send_streams(excerpt);
     if (code)
         return code;
 
@@ -217,6 +233,19 @@ static int take_thread(struct excerpt *excerpt, const struct event *event) {
     return 0;
 }
 
+/* Between periods, only the latest meaning of an id is kept. */
+static int take_stream(struct excerpt *excerpt, const struct event *event) {
+    model_heritage_add_stream(&excerpt->heritage, &event->stream);
+    if (expects_more(excerpt))
+        return pass(excerpt, event);
+
+    struct event_stream *stream = map_insert(&excerpt->streams, event->stream.id);
+    if (!stream)
+        return -ENOMEM;
+    *stream = event->stream;
+    return 0;
+}
+
 static int take_thread_reset(struct excerpt *excerpt, const struct event *event) {
     open_ranges_close(&excerpt->ranges, event);
     if (map_find(&excerpt->threads, event->thread))
@@ -317,6 +346,8 @@ static int take_event(struct excerpt *excerpt, const struct event *event) {
         return take_thread(excerpt, event);
     case EVENT_THREAD_RESET:
         return take_thread_reset(excerpt, event);
+    case EVENT_STREAM:
+        return take_stream(excerpt, event);
     case EVENT_COMMUNICATOR:
     case EVENT_SUSPECT:
     case EVENT_HANG:
@@ -342,9 +373,6 @@ static int take_event(struct excerpt *excerpt, const struct event *event) {
     /* These hold for the whole process. */
     case EVENT_INFO:
         return take_fact(excerpt, event);
-    case EVENT_STREAM:
-        model_heritage_add_stream(&excerpt->heritage, &event->stream);
-        return pass(excerpt, event);
     case EVENT_STRING:
     case EVENT_NAME:
     case EVENT_DEVICE:

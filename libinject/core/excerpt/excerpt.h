@@ -4,7 +4,7 @@
  * What the host does belongs to the period in which it starts, and GPU work to that of its launch.
  * Work arrives late, so each period goes through these states:
  *
- * - *ahead*: only definitions pass. Ranges, threads, models and progress are followed.
+ * - *ahead*: only definitions pass. Ranges, threads, streams, models and progress are followed.
  * - *open*: from the first event of the host in it. What has been followed is sent first.
  * - *closed*: from the first event of the host after it. The work of its launches still passes.
  * - *settled*: a watermark has said that no more of that will come.
@@ -47,6 +47,7 @@ struct excerpt {
     struct model_heritage heritage;
     struct progress_notes progress;
     struct map threads;   /* struct event_thread, by id: those that are still to be sent */
+    struct map streams;   /* struct event_stream, likewise */
     struct event tracing; /* the latest EVENT_TRACING, or zero */
 };
 

@@ -66,7 +66,8 @@ struct event_device {
     uint64_t attributes[DEVICE_ATTRIBUTE_COUNT];
 };
 
-/* Where GPU work runs. */
+/* Where GPU work runs. An id may be defined again, once no later event or model needs the stream
+ * that it stood for. So one stream may also have several ids in turn. */
 struct event_stream {
     uint32_t id;
     uint32_t device;

@@ -41,7 +41,8 @@ static struct model *define(struct models *models, uint32_t id, uint32_t kind) {
     }
 
     models->serial++;
-    *model = (struct model){.serial = models->serial, .references = 1, .kind = (uint8_t)kind};
+    *model =
+        (struct model){.serial = models->serial, .id = id, .references = 1, .kind = (uint8_t)kind};
     release(*slot);
     *slot = model;
     return model;
@@ -52,6 +53,11 @@ static struct model *find(const struct models *models, const struct event_call *
     if (!slot || !*slot || (*slot)->kind != call->kind)
         return NULL;
     return *slot;
+}
+
+bool models_have(const struct models *models, uint32_t id, uint64_t serial) {
+    struct model **slot = map_find(&models->by_id, id);
+    return slot && *slot && (*slot)->serial == serial;
 }
 
 struct model *models_take_call(struct models *models, const struct event_call *call) {

@@ -37,6 +37,7 @@ static inline const struct defined_stream *replica_stream(const struct replica *
 
 struct model {
     uint64_t serial; /* counts up from 1, and is never used again */
+    uint32_t id;     /* in the events */
     uint32_t references;
     uint8_t kind;            /* enum call_kind */
     struct replica *replica; /* NULL while no work is known */
@@ -63,6 +64,9 @@ void models_free(struct models *models);
 
 /* Takes a launch's call, and returns a reference to its model. NULL if that is not known. */
 struct model *models_take_call(struct models *models, const struct event_call *call);
+
+/* Whether the id still stands for the model with this serial. */
+bool models_have(const struct models *models, uint32_t id, uint64_t serial);
 
 /* Takes work of the model's `next_launch`. */
 void models_add_work(struct models *models, struct model *model, const struct replica_work *work);

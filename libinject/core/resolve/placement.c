@@ -77,6 +77,22 @@ void placement_free(struct placement *placement) {
     map_free(&placement->devices);
 }
 
+void placement_forget_stream(struct placement *placement, uint32_t id) {
+    struct stream_cursor *cursor = map_find(&placement->cursors, id);
+    if (!cursor)
+        return;
+
+    struct device_turns *device = cursor->device;
+    if (device->traced == cursor)
+        device->traced = NULL;
+    if (device->untraced == cursor)
+        device->untraced = NULL;
+    placement->last_used = NULL;
+
+    vector_free(&cursor->runs);
+    map_remove(&placement->cursors, id);
+}
+
 static struct stream_cursor *find_cursor(struct placement *placement,
                                          const struct defined_stream *stream) {
     struct stream_cursor *cursor = map_insert(&placement->cursors, stream->facts.id);

@@ -33,6 +33,9 @@ static inline uint64_t placement_whole_ns(double time_ns) {
 void placement_init(struct placement *placement, bool *failed);
 void placement_free(struct placement *placement);
 
+/* Call as the id comes to stand for another stream. */
+void placement_forget_stream(struct placement *placement, uint32_t id);
+
 /* Takes timed work of a launch that was seen, in any order. */
 void placement_add_traced(struct placement *placement, const struct launch *launch,
                           const struct defined_stream *stream, struct interval ran);

@@ -36,6 +36,7 @@ void resolver_free(struct resolver *resolver) {
 
 struct defined_stream *resolver_add_stream(struct resolver *resolver,
                                            const struct event_stream *stream) {
+    placement_forget_stream(&resolver->placement, stream->id);
     struct defined_stream *defined = definitions_add_stream(&resolver->definitions, stream);
     if (defined)
         defined->times = work_times_add_stream(&resolver->work_times, stream);

@@ -10,7 +10,7 @@
 void work_times_init(struct work_times *times, bool *failed) {
     *times = (struct work_times){
         .streams = MAP_OF(struct stream_times),
-        .waits = MAP_OF(intervals),
+        .waits = MAP_OF(struct wait_list),
         .failed = failed,
     };
 }
@@ -18,8 +18,8 @@ void work_times_init(struct work_times *times, bool *failed) {
 void work_times_free(struct work_times *times) {
     MAP_FOR_EACH (struct stream_times, stream, &times->streams)
         vector_free(&stream->kernels);
-    MAP_FOR_EACH (intervals, waits, &times->waits)
-        vector_free(waits);
+    MAP_FOR_EACH (struct wait_list, waits, &times->waits)
+        vector_free(&waits->calls);
 
     map_free(&times->streams);
     map_free(&times->waits);
@@ -57,8 +57,8 @@ static void insert_at(struct work_times *times, intervals *list, size_t place,
 }
 
 /* Stream 0 stands for all of the context's streams. */
-static intervals *waits_for(struct work_times *times, uint32_t context, uint32_t stream) {
-    intervals *waits = map_insert(&times->waits, (uint64_t)context << 32 | stream);
+static struct wait_list *waits_for(struct work_times *times, uint32_t context, uint32_t stream) {
+    struct wait_list *waits = map_insert(&times->waits, (uint64_t)context << 32 | stream);
     if (!waits)
         *times->failed = true;
     return waits;
@@ -66,8 +66,8 @@ static intervals *waits_for(struct work_times *times, uint32_t context, uint32_t
 
 struct stream_times *work_times_add_stream(struct work_times *times,
                                            const struct event_stream *defined) {
-    intervals *stream_waits = waits_for(times, defined->context, defined->cuda_id);
-    intervals *context_waits = waits_for(times, defined->context, 0);
+    struct wait_list *stream_waits = waits_for(times, defined->context, defined->cuda_id);
+    struct wait_list *context_waits = waits_for(times, defined->context, 0);
     if (!stream_waits || !context_waits)
         return NULL;
 
@@ -77,6 +77,14 @@ struct stream_times *work_times_add_stream(struct work_times *times,
         return NULL;
     }
 
+    if (stream->stream_waits) {
+        stream->stream_waits->stream_count--;
+        stream->context_waits->stream_count--;
+        vector_free(&stream->kernels);
+    }
+
+    stream_waits->stream_count++;
+    context_waits->stream_count++;
     stream->cuda_id = defined->cuda_id;
     stream->stream_waits = stream_waits;
     stream->context_waits = context_waits;
@@ -91,10 +99,12 @@ void work_times_add_wait(struct work_times *times, const struct event *wait, con
         return;
 
     intervals *waits = &times->unknown_waits;
-    if (call->context)
-        waits = waits_for(times, call->context, call->stream);
-    if (!waits)
-        return;
+    if (call->context) {
+        struct wait_list *list = waits_for(times, call->context, call->stream);
+        if (!list)
+            return;
+        waits = &list->calls;
+    }
 
     struct interval added = {wait->time_ns, wait->time_ns + call->duration_ns};
     insert_at(times, waits, first_from(waits, added.start_ns), added);
@@ -112,8 +122,8 @@ struct interval work_times_first_wait(const struct stream_times *stream, uint64_
     if (!stream)
         return NO_WAIT;
 
-    struct interval for_stream = first_wait(stream->stream_waits, after_ns);
-    struct interval for_context = first_wait(stream->context_waits, after_ns);
+    struct interval for_stream = first_wait(&stream->stream_waits->calls, after_ns);
+    struct interval for_context = first_wait(&stream->context_waits->calls, after_ns);
     return for_stream.end_ns < for_context.end_ns ? for_stream : for_context;
 }
 
@@ -172,7 +182,6 @@ struct interval work_times_claim_any(struct work_times *times, struct stream_tim
     return kernel;
 }
 
-/* A program may make a stream for each request, and nothing tells that one has gone. */
 static void shrink_if_idle(intervals *list, uint64_t time_ns) {
     if (list->count != 1 || list->capacity == 1 || list->items->end_ns + IDLE_STREAM_NS > time_ns)
         return;
@@ -194,7 +203,14 @@ static void forget_before(intervals *list, uint64_t time_ns) {
 void work_times_advance(struct work_times *times, uint64_t watermark_ns) {
     MAP_FOR_EACH (struct stream_times, stream, &times->streams)
         forget_before(&stream->kernels, watermark_ns);
-    MAP_FOR_EACH (intervals, waits, &times->waits)
-        forget_before(waits, watermark_ns);
     forget_before(&times->unknown_waits, watermark_ns);
+
+    MAP_FOR_EACH (struct wait_list, waits, &times->waits) {
+        if (waits->stream_count || intervals_have_later(&waits->calls, watermark_ns)) {
+            forget_before(&waits->calls, watermark_ns);
+        } else {
+            vector_free(&waits->calls);
+            map_remove(&times->waits, map_key_of(waits));
+        }
+    }
 }

@@ -17,16 +17,22 @@
 /* Sorted by start. */
 typedef VECTOR(struct interval) intervals;
 
+/* The calls that waited for one stream, or for one context. */
+struct wait_list {
+    intervals calls;
+    uint32_t stream_count; /* of the streams that point here */
+};
+
 struct stream_times {
     uint32_t cuda_id;
-    intervals kernels;        /* the own times of the kernels that later ones could still meet */
-    intervals *stream_waits;  /* the calls that waited for this stream */
-    intervals *context_waits; /* the calls that waited for its whole context */
+    intervals kernels; /* the own times of the kernels that later ones could still meet */
+    struct wait_list *stream_waits;
+    struct wait_list *context_waits;
 };
 
 struct work_times {
     struct map streams;      /* struct stream_times, by the id in the events */
-    struct map waits;        /* intervals, by context and stream */
+    struct map waits;        /* struct wait_list, by context and stream */
     intervals unknown_waits; /* for a stream or a context that the recording does not name */
     bool *failed;            /* set when memory runs out */
 };
@@ -34,7 +40,7 @@ struct work_times {
 void work_times_init(struct work_times *times, bool *failed);
 void work_times_free(struct work_times *times);
 
-/* NULL when memory ran out. */
+/* Replaces any stream that has had the id. NULL when memory ran out. */
 struct stream_times *work_times_add_stream(struct work_times *times,
                                            const struct event_stream *stream);
 
@@ -81,8 +87,8 @@ ALWAYS_INLINE bool work_times_are_possible(const struct work_times *times,
                                            const struct launch_times *launch,
                                            struct interval work) {
     if (!stream || launch->awaited_ns != UINT64_MAX || times->unknown_waits.count ||
-        intervals_have_later(stream->stream_waits, launch->end_ns) ||
-        intervals_have_later(stream->context_waits, launch->end_ns))
+        intervals_have_later(&stream->stream_waits->calls, launch->end_ns) ||
+        intervals_have_later(&stream->context_waits->calls, launch->end_ns))
         return work_times_fit_waits(times, stream, launch, work);
     return work.start_ns + CLOCK_TOLERANCE_NS >= launch->start_ns;
 }

@@ -3,6 +3,7 @@
 #include "core/aggregate/calls.h"
 
 #define FIRST_SWEEP_AT 1024
+#define FIRST_DROP_OF_STREAMS_AT 1024
 #define MAX_PATH_BYTES (4U << 20)
 
 void ledger_init(struct ledger *ledger, struct aggregator *aggregator) {
@@ -11,6 +12,7 @@ void ledger_init(struct ledger *ledger, struct aggregator *aggregator) {
         .sweep_at = FIRST_SWEEP_AT,
         .likenesses = MAP_OF(struct likeness),
         .streams = MAP_OF(struct stream_progress),
+        .drop_streams_at = FIRST_DROP_OF_STREAMS_AT,
         .path_ids = MAP_OF(uint32_t),
     };
 }
@@ -163,6 +165,29 @@ static void sweep(struct ledger *ledger, bool keeps_teachers) {
 
 void ledger_sweep(struct ledger *ledger) {
     sweep(ledger, false);
+}
+
+static void mark_in_use(struct stream_progress *stream) {
+    if (stream)
+        stream->is_in_use = true;
+}
+
+/* A recent wait may yet cover a launch whose record has not told its stream. */
+static void drop_idle_streams(struct ledger *ledger) {
+    sweep(ledger, true);
+    VECTOR_FOR_EACH (launch, &ledger->launches)
+        mark_in_use(launch->stream);
+    MAP_FOR_EACH (struct likeness, likeness, &ledger->likenesses)
+        mark_in_use(likeness->stream);
+
+    MAP_FOR_EACH (struct stream_progress, stream, &ledger->streams) {
+        bool is_recent = stream->finished_before_ns >= ledger->settled_ns;
+        if (stream->is_in_use || is_recent || !stream->cuda_id)
+            stream->is_in_use = false;
+        else
+            map_remove(&ledger->streams, map_key_of(stream));
+    }
+    ledger->drop_streams_at = ledger->streams.count + FIRST_DROP_OF_STREAMS_AT;
 }
 
 static void forget_middle(struct ledger *ledger) {
@@ -355,6 +380,10 @@ void ledger_follow(struct ledger *ledger, const struct event *event) {
     case EVENT_COPY:
     case EVENT_MEMSET:
         take_work(ledger, event);
+        break;
+    case EVENT_WATERMARK:
+        if (ledger->streams.count >= ledger->drop_streams_at)
+            drop_idle_streams(ledger);
         break;
     case EVENT_WINDOW:
         if (event->window_open)

@@ -25,6 +25,7 @@ struct stream_progress {
     uint32_t cuda_id;
     uint64_t finished_before_ns; /* all work whose call had returned by then has finished */
     const struct stream_progress *whole_context;
+    bool is_in_use; /* only while idle streams are being dropped */
 };
 
 /* What launches have in common: those of one model, or without one, those of one name. */
@@ -63,7 +64,8 @@ struct ledger {
     size_t sweep_at;                     /* the count at which the next sweep is due */
     size_t last_place;                   /* at which ledger_find last ended */
     struct map likenesses;
-    struct map streams; /* struct stream_progress */
+    struct map streams;     /* struct stream_progress */
+    size_t drop_streams_at; /* the count at which idle ones are next dropped */
 
     /* The paths of ranges, and their ids by an instance's path_hash. */
     struct string_table paths;

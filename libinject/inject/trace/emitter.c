@@ -7,6 +7,7 @@
 #include "inject/stacks/frame_table.h"
 
 #define MAX_CACHED_ADDRESSES 100000
+#define THREAD_NAME_BYTES 16 /* as Linux has them */
 
 struct known_device {
     bool described;
@@ -16,11 +17,6 @@ struct known_device {
     char uuid[sizeof((struct device_description *)0)->uuid];
 };
 
-struct known_stream {
-    uint32_t id;
-    struct known_device *device;
-};
-
 void emitter_init(struct emitter *emitter, const struct tracer *tracer, struct event_sink sink) {
     *emitter = (struct emitter){
         .tracer = tracer,
@@ -28,9 +24,9 @@ void emitter_init(struct emitter *emitter, const struct tracer *tracer, struct e
         .symbols = MAP_OF(uint32_t),
         .addresses = MAP_OF(uint32_t),
         .configs = MAP_OF(uint32_t),
-        .streams = MAP_OF(struct known_stream),
         .devices = MAP_OF(struct known_device),
     };
+    stream_ids_init(&emitter->streams);
 }
 
 /* The key's value, zeroed if it is new. Nearly every key is known, and map_find is inline. */
@@ -126,6 +122,21 @@ uint32_t emitter_range_name(struct emitter *emitter, const char *name) {
     return add_range_name(emitter, folded);
 }
 
+uint32_t emitter_thread_name(struct emitter *emitter, const char *name) {
+    uint32_t id = string_table_find(&emitter->strings, name, strlen(name));
+    if (id != STRING_NONE)
+        return id;
+
+    if (emitter->thread_name_count < EMITTER_MAX_THREAD_NAMES) {
+        emitter->thread_name_count++;
+        return emitter_string(emitter, name);
+    }
+
+    char stem[THREAD_NAME_BYTES];
+    text_format(stem, sizeof stem, "%.*s", (int)strcspn(name, "0123456789"), name);
+    return emitter_range_name(emitter, stem);
+}
+
 static void drop_varying_fields(struct emitter *emitter, struct launch_config *config) {
     if (!emitter->reported_config_limit)
         emitter_warn(emitter,
@@ -205,17 +216,18 @@ void emitter_device(struct emitter *emitter, uint32_t device) {
 uint32_t emitter_stream(struct emitter *emitter, uint32_t device, uint32_t context,
                         uint32_t cuda_id) {
     uint64_t key = hash_combine((uint64_t)device << 32 | context, cuda_id);
-    struct known_stream *stream = slot_for(emitter, &emitter->streams, key);
+    struct known_stream *stream = slot_for(emitter, &emitter->streams.known, key);
     if (!stream)
         return 0;
 
     if (!stream->id) {
-        stream->id = (uint32_t)emitter->streams.count;
+        stream->id = stream_ids_take(&emitter->streams);
         stream->device = describe_device(emitter, device);
         emitter_send(emitter, &(struct event){.type = EVENT_STREAM,
                                               .stream = {stream->id, device, context, cuda_id}});
     }
 
+    stream->has_worked = true;
     if (stream->device)
         stream->device->has_worked = true;
     return stream->id;

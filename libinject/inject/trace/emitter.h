@@ -6,11 +6,13 @@
 #include "core/names/step_name.h"
 #include "cuda/nvml.h"
 #include "inject/trace/range_name.h"
+#include "inject/trace/stream_ids.h"
 #include "inject/trace/tracer.h"
 
 #define EMITTER_MAX_RANGE_NAMES 100000
 #define EMITTER_MAX_RANGE_NAME_BYTES (16U << 20)
 #define EMITTER_MAX_CONFIGS 100000
+#define EMITTER_MAX_THREAD_NAMES 4096
 
 struct emitter {
     const struct tracer *tracer;
@@ -22,10 +24,11 @@ struct emitter {
     struct map symbols;   /* string ids, by symbol id */
     struct map addresses; /* string ids, by the address at which CUPTI keeps the text */
     struct map configs;   /* ids, by hash */
-    struct map streams;   /* struct known_stream, by hash */
     struct map devices;   /* struct known_device, by id */
     uint32_t frame_count; /* that have been sent */
+    struct stream_ids streams;
     struct nvml nvml;
+    size_t thread_name_count;
 
     size_t range_name_count;
     size_t range_name_bytes;
@@ -61,6 +64,10 @@ uint32_t emitter_cupti_string(struct emitter *emitter, const char *text);
 /* Past the limits, new names become OTHER_NAMES. */
 uint32_t emitter_range_name(struct emitter *emitter, const char *name);
 
+/* A program may number the threads that it makes. Past the limit, a new name ends before its first
+ * digit. */
+uint32_t emitter_thread_name(struct emitter *emitter, const char *name);
+
 /* Past the limit, new configurations lose their grid and their dynamic shared memory. */
 uint32_t emitter_config(struct emitter *emitter, struct launch_config *config);
 
@@ -73,7 +80,7 @@ static inline void emitter_stack(struct emitter *emitter, uint32_t id) {
         emitter_send_frames(emitter, id);
 }
 
-/* Also notes that the device has run work. */
+/* Also notes that the device has run work. The id may be given out again; see stream_ids.h. */
 uint32_t emitter_stream(struct emitter *emitter, uint32_t device, uint32_t context,
                         uint32_t cuda_id);
 void emitter_device(struct emitter *emitter, uint32_t device);

@@ -1,5 +1,7 @@
 #include "inject/trace/intake.h"
 
+#include "inject/trace/tracing_switch.h"
+
 static void take_buffer(struct join *join, const struct cupti *cupti,
                         struct activity_buffer *buffer) {
     if (!buffer->valid_bytes)
@@ -54,4 +56,8 @@ void intake_run(struct sequencer *sequencer, struct activity *activity, uint64_t
     sequencer_take_loss_total(sequencer, LOSS_HOST_EVENTS, journals->dropped);
 
     join_watermark(join, settled_ns, MIN(began_ns, samples_from_ns), clock_now_ns());
+
+    struct tracing_switch *tracing = sequencer->tracer->tracing_switch;
+    stream_ids_clear_out(&emitter->streams, tracing ? &tracing->models.are_stale : NULL,
+                         join->watermark.time_ns);
 }

@@ -13,7 +13,7 @@
 
 /* What untraced launches take from the traced one that they are like. */
 struct model {
-    uint32_t stream;
+    struct record_place place;
     uint32_t config;
 };
 
@@ -187,12 +187,13 @@ static void send_memory(struct join *join, struct record *record,
 }
 
 static void watch_kernel(struct join *join, const struct pending_launch *launch,
-                         const struct event_work *work) {
+                         const struct record *record) {
+    const struct event_work *work = &record->event.work;
     const struct tracer_observer *observer = &join->emitter->tracer->observer;
     if (launch->tracing == LAUNCH_MODEL) {
         struct model *model = map_insert(&join->models, launch->watch_key);
         if (emitter_check(join->emitter, model))
-            *model = (struct model){work->stream, work->config};
+            *model = (struct model){record->place, work->config};
     } else if (work->duration_ns && !launch->measured) {
         observer->kernel_timed(observer->context, launch->watch_key, work->duration_ns);
     }
@@ -206,8 +207,10 @@ static void note_queueing(struct join *join, const struct pending_launch *launch
                              subtract_or_zero(first_work->time_ns, returned_ns));
 }
 
-static void send_joined_work(struct join *join, struct event *event,
+static void send_joined_work(struct join *join, struct record *record,
                              struct pending_launch *launch) {
+    struct event *event = &record->event;
+
     /* Beside a measured kernel, this is a further pass, or memory being saved and restored. */
     bool is_beside_kernel =
         launch->kind == CALL_KERNEL && (event->type != EVENT_KERNEL || launch->has_work);
@@ -219,7 +222,7 @@ static void send_joined_work(struct join *join, struct event *event,
         note_queueing(join, launch, event);
     }
     if (launch->watch_key && event->type == EVENT_KERNEL)
-        watch_kernel(join, launch, &event->work);
+        watch_kernel(join, launch, record);
 
     event->work.launch = pending_id_of(&join->pending, launch);
     emitter_send(join->emitter, event);
@@ -241,7 +244,7 @@ static void send_joined(struct join *join, struct record *record, struct pending
     record->event.work.duration_ns = convert_times(join, record, launch);
     set_up_stalls_remove(&join->usual_times, &join->emitter->tracer->counter_set_up,
                          &record->event);
-    send_joined_work(join, &record->event, launch);
+    send_joined_work(join, record, launch);
 }
 
 /* The program may have a kernel of that name too. */
@@ -317,6 +320,10 @@ void join_begin_records(struct join *join, uint64_t now_ns) {
     try_parked(join);
 }
 
+static uint32_t stream_id_of(struct join *join, const struct record_place *place) {
+    return emitter_stream(join->emitter, place->device, place->context, place->stream);
+}
+
 void join_take_record(struct join *join, const CUpti_Activity *raw) {
     if (UNLIKELY(raw->kind == CUPTI_ACTIVITY_KIND_CONTEXT)) {
         kernel_configs_note_context(&join->configs, (const void *)raw);
@@ -327,8 +334,7 @@ void join_take_record(struct join *join, const CUpti_Activity *raw) {
     if (!record_read(&join->emitter->tracer->cupti, raw, &record) || is_unrecorded(join, &record))
         return;
     if (record.event.type != EVENT_MEMORY)
-        record.event.work.stream = emitter_stream(join->emitter, record.place.device,
-                                                  record.place.context, record.place.stream);
+        record.event.work.stream = stream_id_of(join, &record.place);
 
     /* A condition's body is found by its launch's other records, which may come later on. */
     const cupti_kernel_record *kernel = (const void *)raw;
@@ -351,7 +357,7 @@ static void send_untraced(struct join *join) {
         event_begin(&event, EVENT_KERNEL, 0, launch->start_ns);
         event.work = (struct event_work){
             .launch = pending_id_of(pending, launch),
-            .stream = model->stream,
+            .stream = stream_id_of(join, &model->place),
             .config = model->config,
         };
         pending_note_work(pending, launch);

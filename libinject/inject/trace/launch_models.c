@@ -1,13 +1,14 @@
 #include "inject/trace/launch_models.h"
 
 #define MOST_PLACES 65536
+#define LEAST_STALE_KEYS 1024
 /* For a graph that was made before gpuprof was there. */
 #define GUESSED_NODE_COUNT 100
 
 void launch_models_init(struct launch_models *models) {
     *models = (struct launch_models){
         .ids = MAP_OF(uint32_t),
-        .places = MAP_OF(uint32_t),
+        .places = MAP_OF(struct known_model),
         .graphs = MAP_OF(struct graph_model),
     };
 }
@@ -18,14 +19,14 @@ struct model_match launch_models_match(struct launch_models *models, uint64_t ke
     if (!key)
         return match;
 
-    const uint32_t *id = map_find(&models->places, match.place);
-    if (id) {
-        match.id = *id;
+    const struct known_model *known = map_find(&models->places, match.place);
+    if (known) {
+        match.id = known->id;
         match.novelty = LAUNCH_KNOWN;
         return match;
     }
 
-    id = map_find(&models->ids, key);
+    const uint32_t *id = map_find(&models->ids, key);
     if (id) {
         match.id = *id;
         match.novelty = LAUNCH_NEW_IN_RANGE;
@@ -39,30 +40,41 @@ struct model_match launch_models_match(struct launch_models *models, uint64_t ke
     return match;
 }
 
-/* If memory runs out, the launch stays new. */
-static void remember(struct map *map, uint64_t key, uint32_t id) {
-    uint32_t *value = map_insert(map, key);
-    if (value)
-        *value = id;
+static void drop_stale_places(struct launch_models *models) {
+    MAP_FOR_EACH (struct known_model, known, &models->places)
+        if (!map_find(&models->ids, known->key))
+            map_remove(&models->places, map_key_of(known));
+    models->stale_key_count = 0;
 }
 
+/* If memory runs out, the launch stays new. */
 void launch_models_learn(struct launch_models *models, const struct model_match *match,
                          struct graph_model *graph) {
+    struct known_model learnt = {match->key, match->id};
     if (match->novelty == LAUNCH_NEW) {
-        if (graph && !vector_push(&graph->known, (struct known_model){match->key, match->id}))
+        if (graph && !vector_push(&graph->known, learnt))
             return;
-        remember(&models->ids, match->key, match->id);
+        uint32_t *id = map_insert(&models->ids, match->key);
+        if (id)
+            *id = match->id;
     }
 
+    if (models->stale_key_count > MAX(models->places.count / 2, LEAST_STALE_KEYS))
+        drop_stale_places(models);
     if (models->places.count == MOST_PLACES)
         map_free(&models->places);
-    remember(&models->places, match->place, match->id);
+
+    struct known_model *known = map_insert(&models->places, match->place);
+    if (known)
+        *known = learnt;
 }
 
 void launch_models_forget(struct launch_models *models) {
     map_free(&models->ids);
     map_free(&models->places);
+    models->stale_key_count = 0;
     models->last_id = 0;
+    models->are_stale = false;
 
     vector_free(&models->spare_ids);
     MAP_FOR_EACH (struct graph_model, graph, &models->graphs)
@@ -79,6 +91,7 @@ static void free_ids(struct launch_models *models, struct graph_model *model) {
         map_remove(&models->ids, known->key);
         (void)vector_push(&models->spare_ids, known->id);
     }
+    models->stale_key_count += model->known.count;
     vector_free(&model->known);
 }
 

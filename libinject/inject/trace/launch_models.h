@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <stdatomic.h>
 
 #include "base/map.h"
 #include "base/vector.h"
@@ -27,8 +28,9 @@ struct graph_model {
 };
 
 struct launch_models {
-    struct map ids;    /* uint32_t, by a launch's key */
-    struct map places; /* the same, by the key and the ranges of a launch that was traced there */
+    struct map ids;         /* uint32_t, by a launch's key */
+    struct map places;      /* struct known_model, by the key and the ranges of a traced launch */
+    size_t stale_key_count; /* that have left `ids` since `places` was last swept */
     uint32_t last_id;
 
     /* Those of graphs that have changed or gone. Analysis keeps a copy of a graph's work until its
@@ -37,6 +39,9 @@ struct launch_models {
 
     struct map graphs; /* struct graph_model, by its CUgraphExec */
     uint64_t last_version;
+
+    /* The worker sets this at any time, to ask for launch_models_forget, which clears it. */
+    atomic_bool are_stale;
 };
 
 /* What is known of a launch. */
@@ -60,6 +65,11 @@ void launch_models_learn(struct launch_models *models, const struct model_match 
 
 static inline bool launch_models_are_full(const struct launch_models *models) {
     return models->last_id == MOST_MODELS;
+}
+
+static inline bool launch_models_must_go(const struct launch_models *models) {
+    return launch_models_are_full(models) ||
+           atomic_load_explicit(&models->are_stale, memory_order_relaxed);
 }
 
 /* Makes every launch new, and frees the ids. No launch may be in progress. */

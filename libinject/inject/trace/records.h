@@ -4,6 +4,13 @@
 #include "core/recording/event.h"
 #include "cuda/cupti_api.h"
 
+/* Where GPU work ran, by CUPTI's ids. */
+struct record_place {
+    uint32_t device;
+    uint32_t context;
+    uint32_t stream;
+};
+
 /* A record as an event, with its times still on CUPTI's clock. */
 struct record {
     struct event event;
@@ -12,13 +19,7 @@ struct record {
     uint32_t runtime_correlation; /* differs from `correlation` only for some copies */
     uint64_t node;                /* CUPTI's id of the graph's node that did the work, or 0 */
     bool is_pool_size;            /* an EVENT_MEMORY for memory_ledger_resize_pool */
-
-    /* Where GPU work ran, by CUPTI's ids. */
-    struct {
-        uint32_t device;
-        uint32_t context;
-        uint32_t stream;
-    } place;
+    struct record_place place;
 };
 
 /* False for a record that makes no event. A kernel's event still lacks its launch configuration,

@@ -192,7 +192,7 @@ static void take_thread(struct sequencer *sequencer, uint32_t thread, const stru
     *event = (struct event){.type = EVENT_THREAD, .thread = thread};
     event->thread_info = (struct event_thread){
         .tid = entry->small,
-        .name = emitter_string(&sequencer->emitter, entry_payload(entry)),
+        .name = emitter_thread_name(&sequencer->emitter, entry_payload(entry)),
         .is_main = (entry->flags & ENTRY_IS_MAIN_THREAD) != 0,
     };
 }

@@ -221,7 +221,7 @@ static struct model_match match_launch(struct tracing_switch *tracing,
     if (key && graph)
         key = hash_combine(key, graph->version) | 1;
 
-    if (UNLIKELY(launch_models_are_full(&tracing->models)))
+    if (UNLIKELY(launch_models_must_go(&tracing->models)))
         try_to_forget_models(tracing);
     return launch_models_match(&tracing->models, key, range_path_hash(&state->range_path));
 }

@@ -37,6 +37,7 @@ void walker_init_definitions(struct walker *walker) {
     walker->threads = MAP_OF(struct walked_thread *);
     walker->given_names = MAP_OF(struct walk_name);
     walker->kernel_names = MAP_OF(struct demangled_names);
+    walker->stream_rows = MAP_OF(uint32_t);
 }
 
 void walker_free_definitions(struct walker *walker) {
@@ -50,6 +51,7 @@ void walker_free_definitions(struct walker *walker) {
     map_free(&walker->threads);
     map_free(&walker->given_names);
     map_free(&walker->kernel_names);
+    map_free(&walker->stream_rows);
 }
 
 struct walk_name walker_add_name(struct walker *walker, const char *text, size_t size) {
@@ -163,10 +165,18 @@ const struct walk_stream *walker_stream(struct walker *walker, struct defined_st
     return stream;
 }
 
+/* A stream that has had another id keeps its row. */
 static void define_stream(struct walker *walker, const struct event_stream *event) {
+    uint64_t key = hash_combine((uint64_t)event->device << 32 | event->context, event->cuda_id);
+    uint32_t *known = map_insert(&walker->stream_rows, key);
     struct defined_stream *defined = resolver_add_stream(&walker->resolver, event);
-    if (defined)
-        walker_stream(walker, defined);
+    if (!resolver_check(&walker->resolver, known) || !defined)
+        return;
+
+    if (*known && event->cuda_id)
+        defined->row = *known - 1;
+    else if (walker_stream(walker, defined))
+        *known = defined->row + 1;
 }
 
 /* Demangling is slow, and many configurations share a function. */

@@ -72,6 +72,7 @@ struct walker {
     struct map threads;      /* struct walked_thread *, by the id in the events */
     struct map given_names;  /* struct walk_name: what NVTX calls threads and categories */
     struct map kernel_names; /* struct demangled_names, by symbol */
+    struct map stream_rows;  /* uint32_t, a stream's index plus one, by a hash of CUPTI's ids */
     struct map ranges;       /* one for each instance that lives, by its serial */
 
     VECTOR(bool) busy_lanes;
