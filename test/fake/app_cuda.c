@@ -98,6 +98,7 @@ static struct fake_kernel kernel_of(const struct command *command) {
         .duration_ns =
             option_number(command, "us", 0) * MICROSECOND_NS + option_number(command, "ns", 0),
         .overrun_ns = option_number(command, "overrun_ms", 0) * MILLISECOND_NS,
+        .load_ns = option_number(command, "load_ms", 0) * MILLISECOND_NS,
         .rates.sm = (double)option_number(command, "sm", 0),
         .rates.dram = (double)option_number(command, "dram", 0),
         .rates.l2 = (double)option_number(command, "l2", 0),

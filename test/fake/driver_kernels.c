@@ -92,6 +92,8 @@ static CUresult submit_kernel(CUfunction function, struct fake_launch_config con
         has_waiter = kernel->waits;
     if (kernel->fails)
         return CUDA_ERROR_INVALID_VALUE;
+    if (kernel->load_ns)
+        fake_sleep_until(fake_now_ns() + kernel->load_ns);
     if (kernel->finds_queue_full)
         fake_sleep_until(stream_busy_until(stream));
 

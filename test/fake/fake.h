@@ -75,6 +75,7 @@ struct fake_kernel {
     int carveout_pct; /* -1 for none */
 
     bool fails;            /* the launch is refused */
+    uint64_t load_ns;      /* its launch takes this long on the host, before the work is queued */
     bool faults;           /* the kernel hits an illegal address, which every later wait reports */
     bool starts_early;     /* by programmatic dependent launch, just after the kernel before it */
     bool waits;            /* the kernel cannot end before a later one that `signals` has run */

@@ -205,7 +205,8 @@ static void look(struct hang_watch *watch, struct activity *activity, uint64_t n
     watch->situation = suspects.situation;
 
     /* A flush that does not return says nothing of the time since it began. */
-    uint64_t known_ns = suspects.has_blocked ? now_ns : evidence.flushed_ns;
+    bool still_waits = suspects.has_blocked && !evidence.blocked.may_load_code;
+    uint64_t known_ns = still_waits ? now_ns : evidence.flushed_ns;
     uint64_t due_ns = watch->since_ns + WATCH_NS + USUAL_TIME_FACTOR * suspects.usual_ns;
     if (watch->is_reporting)
         due_ns = watch->report_due_ns;

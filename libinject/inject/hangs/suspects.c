@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-/* A launch also takes long while it loads code. It waits for the GPU only behind a full queue. */
+/* A launch waits for the GPU only behind a full queue. */
 #define LEAST_FULL_QUEUE 32
 
 #define NO_BUFFER UINT32_MAX
@@ -123,6 +123,10 @@ static bool waits_for_gpu(const struct call_in_progress *call, size_t launches_b
 static void blame_blocked_call(const struct ledger *ledger, const struct call_in_progress *call,
                                struct suspects *suspects) {
     if (!call->start_ns)
+        return;
+
+    /* Loading takes seconds with the GPU idle, so such a launch only bears out other evidence. */
+    if (call->may_load_code && !suspects->begun_ns)
         return;
 
     size_t count = count_launches_before(ledger, call->start_ns);

@@ -4,7 +4,8 @@
  * prove that some work is unfinished:
  * - CUPTI withholds a buffer from a flush. Then one of its *holders* is unfinished: the traced
  *   launches that may have a record without an end in it.
- * - A call that waits for the GPU does not return. Then a launch before it may be the cause.
+ * - A call that waits for the GPU does not return. Then a launch before it may be the cause. A
+ *   launch that may be loading its code does not count.
  *
  * One launch is known to be unfinished if it is a buffer's only holder, or if its record has no
  * times though CUPTI shows those of finished work. The suspects are the ledger's launches up to the

@@ -21,8 +21,11 @@ static const struct symbol *kernel_symbol(struct thread_state *state, const char
 
     uint64_t unloads = atomic_load_explicit(&state->tracer->unload_count, memory_order_relaxed);
     uint64_t key = hash_combine((uintptr_t)name + (unloads << 48), (uintptr_t)state->site.function);
+    key = hash_combine(key, (uintptr_t)state->site.context);
     struct cached_symbol *cached = &state->symbol_cache[key % SYMBOL_CACHE_SIZE];
-    if (cached->key != key || !cached->symbol || !state->site.function)
+
+    state->site.has_run_kernel = cached->key == key && cached->symbol && state->site.function;
+    if (!state->site.has_run_kernel)
         *cached = (struct cached_symbol){key, symbol_intern(name)};
     return cached->symbol;
 }
@@ -157,6 +160,13 @@ static void name_blocking_call(struct thread_state *state, struct call_class cla
     }
 }
 
+/* The first launch of a kernel may load or compile it, and that of a graph uploads it. */
+static bool may_load_code(const struct launch_site *site) {
+    if (LIKELY(site->has_run_kernel) || !call_launches_kernels(site->kind))
+        return false;
+    return !site->is_budgeted || site->model.novelty == LAUNCH_NEW;
+}
+
 void calls_enter(struct thread_state *state, struct activity *activity, struct call_class class,
                  const CUpti_CallbackData *call) {
     /* Of calls that nest, only the outermost is a launch. */
@@ -180,6 +190,8 @@ void calls_enter(struct thread_state *state, struct activity *activity, struct c
     uint64_t start_ns = clock_now_ns();
     *call->correlationData = start_ns;
 
+    if (launches && may_load_code(&state->site))
+        journal_set_loading(state->journal, start_ns);
     if (launches)
         journal_begin_call(state->journal, call->correlationId, start_ns);
     if (UNLIKELY(!call_launches_kernels(class.kind)))

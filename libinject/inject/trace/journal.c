@@ -175,6 +175,7 @@ static uint64_t call_start_of(const struct journal *journal) {
 static struct call_in_progress call_of(const struct journal *journal) {
     struct call_in_progress call = {.start_ns = call_start_of(journal), .thread = journal->thread};
     call.is_wait = call.start_ns == journal->wait_start_ns;
+    call.may_load_code = call.start_ns == journal->loading_start_ns;
     if (call.start_ns == journal->named_start_ns) {
         call.name = journal->call_name;
         call.stack = journal->call_stack;

@@ -43,7 +43,8 @@ struct journal {
 
     /* For telling where a thread is blocked. The name and the stack are those of the call that
      * began at `named_start_ns`. */
-    _Atomic uint64_t wait_start_ns; /* of the wait that the thread is in; 0 if there is none */
+    _Atomic uint64_t wait_start_ns;    /* of the wait that the thread is in; 0 if there is none */
+    _Atomic uint64_t loading_start_ns; /* of the latest launch that may have had to load code */
     _Atomic uint64_t named_start_ns;
     _Atomic(const char *) call_name;
     atomic_uint call_stack;
@@ -154,6 +155,10 @@ static inline void journal_set_wait(struct journal *journal, uint64_t start_ns) 
     atomic_store_explicit(&journal->wait_start_ns, start_ns, memory_order_release);
 }
 
+static inline void journal_set_loading(struct journal *journal, uint64_t start_ns) {
+    atomic_store_explicit(&journal->loading_start_ns, start_ns, memory_order_release);
+}
+
 /* Waits, with the monitor locked, for the worker to make room. If the worker is stuck, say on a
  * dead disk, the program must not be: after one wait in vain this returns false at once, until
  * *stuck_until_ns. */
@@ -183,6 +188,7 @@ struct call_in_progress {
     uint32_t stack;
     const char *name; /* NULL for a launch of kernels, which has no stack here either */
     bool is_wait;
+    bool may_load_code;
 };
 
 struct call_in_progress journals_oldest_call(struct journals *journals);

@@ -30,6 +30,7 @@ struct launch_site {
     uint64_t identity;
     uint64_t range_hint; /* a hash of the range that this thread opened last */
     struct call_stack stack;
+    bool has_run_kernel; /* this thread is known to have launched it in this context before */
 
     /* For the tracing switch to set. */
     bool is_budgeted;

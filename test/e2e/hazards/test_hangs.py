@@ -224,6 +224,28 @@ def test_a_program_that_idles_or_makes_progress_does_not_hang(start):
         assert not program.run.report()["hangs"] and "hang:" not in program.text()
 
 
+@too_big_for_tsan
+def test_a_first_launch_that_takes_seconds_to_load_its_kernel_is_no_hang(start):
+    loading = "launch known us=1 times=99 ; launch compiled us=1 load_ms=3500 ; sync"
+    untraced = f"{SPEND} ; repeat 3000 ; launch known us=1 ; done ; sync ; {loading}"
+    programs = [
+        start(untraced, overhead="0%"),
+        start(f"{WARM} ; {loading}", {"FAKE_FLUSH_MS": 5000}, overhead="unlimited"),
+    ]
+    # Here the launch waits for a kernel that does hang, as lazy loading may.
+    stuck = start(
+        f"{WARM} ; launch spin {ENDLESS} ; launch known us=1 times=99 ; launch new queue_full=1"
+    )
+
+    hang = stuck.hang(is_blocked)
+    assert "spin" in names(hang) and "has been in a launch for" in hang["text"]
+    for program in programs:
+        program.process.communicate()
+        assert program.run.report().kernel("compiled")["count"] == 1
+        events = recording.events(program.run.files(".gpuprof")[0])
+        assert "hang" not in {event["type"] for event in events}
+
+
 def test_a_long_kernel_keeps_its_time_and_an_exit_tells_what_had_finished(start):
     honest = start(f"{WARM} ; launch long us=3500000 ; launch next us=7 ; sync")
     leaving = start(
