@@ -15,9 +15,6 @@
 #include "inject/late_rank.h"
 #include "inject/process_facts.h"
 
-/* Snapshots take at most one part in this many of the worker's time. */
-#define WALL_PER_SNAPSHOT 20
-
 void output_init(struct output *output, const struct settings *settings,
                  const struct selection *selection, const struct run_identity *identity,
                  const char *root) {
@@ -158,39 +155,42 @@ static void output_open(struct output *output) {
     hand_over(output, &(struct buffer){0}, false);
 }
 
-/* Fails only for want of a descriptor. The snapshot then stays due. */
-static int write_snapshot(struct output *output, const struct buffer *bytes, struct error *error) {
-    struct event event = {.type = EVENT_SNAPSHOT, .bytes = {bytes->data, bytes->size}};
-    int code = recording_set_snapshot(&output->writer, &event, 1, error);
-    if (file_lacks_descriptor(code)) {
-        output->changed = true;
-        return code;
-    }
+/* Whether snapshots must stand in for the events, should the process be killed. */
+static bool relies_on_snapshots(const struct output *output) {
+    if (output->saves)
+        return !output->keeps_events || output->is_trimmed;
+    return is_table_handed_over(output);
+}
 
+static void hand_over_snapshot(struct output *output) {
+    struct buffer bytes = {0};
+    if (!aggregator_snapshot(&output->aggregator, &bytes))
+        hand_over(output, &bytes, false);
+    buffer_free(&bytes);
+}
+
+/* Takes one if it is due. Fails only for want of a descriptor, and an urgent one then stays due. */
+static int take_snapshot(struct output *output, bool is_urgent, struct error *error) {
+    if (!(output->saves || is_urgent) || !snapshot_pace_begin(&output->snapshots, is_urgent))
+        return 0;
+
+    int code = 0;
+    if (output->saves)
+        code = live_snapshot_write(&output->aggregator, &output->writer, error);
+    else
+        hand_over_snapshot(output);
+    snapshot_pace_end(&output->snapshots);
+
+    /* A watcher can do without one. */
+    if (!is_urgent)
+        return 0;
+    if (file_lacks_descriptor(code))
+        return code;
+
+    output->changed = false;
     if (code)
         give_up_saving(output, error);
     return 0;
-}
-
-/* Fails as write_snapshot does. */
-static int save_live_snapshot(struct output *output, struct error *error) {
-    uint64_t began_ns = clock_now_ns();
-    if (!output->changed || began_ns < output->next_snapshot_ns)
-        return 0;
-    output->changed = false;
-
-    struct buffer bytes = {0};
-    int code = 0;
-    if (!aggregator_snapshot(&output->aggregator, &bytes)) {
-        if (output->saves)
-            code = write_snapshot(output, &bytes, error);
-        else
-            hand_over(output, &bytes, false);
-    }
-
-    buffer_free(&bytes);
-    output->next_snapshot_ns = began_ns + (clock_now_ns() - began_ns) * WALL_PER_SNAPSHOT;
-    return code;
 }
 
 static void stop_at_limit(struct output *output, const struct error *why) {
@@ -206,11 +206,9 @@ static void stop_at_limit(struct output *output, const struct error *why) {
 
 /* The totals must be on the disk before the events that make them up are gone. */
 static int put_successor_in_place(struct output *output, struct error *error) {
-    if (!output->is_trimmed) {
-        output->changed = true;
-        output->next_snapshot_ns = 0;
-    }
-    int code = save_live_snapshot(output, error);
+    if (!output->is_trimmed)
+        output->snapshots.urgent_due_ns = 0;
+    int code = take_snapshot(output, output->changed || !output->is_trimmed, error);
     if (code || !output->saves)
         return code;
 
@@ -281,13 +279,6 @@ static void look_for_late_rank(struct output *output) {
     output->changed = true;
 }
 
-/* Whether snapshots must stand in for the events, should the process be killed. */
-static bool needs_live_snapshots(const struct output *output) {
-    if (output->saves)
-        return !output->keeps_events || output->is_trimmed;
-    return is_table_handed_over(output);
-}
-
 void output_flush(struct output *output) {
     if (clock_now_ns() >= output->next_rank_check_ns)
         look_for_late_rank(output);
@@ -298,14 +289,11 @@ void output_flush(struct output *output) {
     write_buffered(output);
     trim(output);
 
-    if (needs_live_snapshots(output))
-        save_live_snapshot(output, &error);
-    if (output->saves)
-        live_snapshot_publish(&output->for_watchers, &output->aggregator, &output->writer);
+    take_snapshot(output, output->changed && relies_on_snapshots(output), &error);
 }
 
 void output_flush_with_snapshot(struct output *output) {
-    output->next_snapshot_ns = 0;
+    output->snapshots.urgent_due_ns = 0;
     output_flush(output);
 }
 

@@ -37,9 +37,8 @@ struct output {
     bool keeps_events;
     bool is_trimmed; /* older events have given way */
 
-    bool changed; /* since the last snapshot */
-    uint64_t next_snapshot_ns;
-    struct live_snapshot for_watchers;
+    bool changed; /* since the last urgent snapshot */
+    struct snapshot_pace snapshots;
 
     bool has_rank; /* or cannot get one later */
     uint64_t next_rank_check_ns;

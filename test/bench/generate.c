@@ -124,7 +124,7 @@ static void publish_until_told(const struct recording_writer *ranks, size_t rank
         put_rounds(SECOND_NS / KERNEL_PERIOD_NS);
         uint64_t began_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
         for (size_t rank = 0; rank < rank_count; rank++)
-            live_snapshot_publish(&(struct live_snapshot){.due_ns = 1}, &aggregator, &ranks[rank]);
+            live_snapshot_write(&aggregator, &ranks[rank], &(struct error){0});
 
         printf("%lu\n", (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / rank_count);
         (void)fflush(stdout);
