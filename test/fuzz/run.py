@@ -13,7 +13,7 @@ from harness import BUILD, clean_environment
 HOME = BUILD / "fuzz"
 LIMITS = ["-timeout=20", "-rss_limit_mb=1024", "-malloc_limit_mb=256", "-max_len=8192"]
 # A cubin's section headers are at its end, and an SQLite file has a page for each table.
-OWN_LIMITS = {"cubin": ["-max_len=32768"], "sqlite": ["-max_len=32768"]}
+OWN_LIMITS = {target: ["-max_len=32768"] for target in ("cubin", "ptx", "sqlite")}
 
 
 def fuzz(target, seconds, scratch):

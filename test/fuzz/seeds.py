@@ -186,6 +186,14 @@ def for_cubin(directory):
         yield path.read_bytes()
 
 
+def for_ptx(directory):
+    kernel = ROOT / "test/fixtures/cubins/two_sums"
+    yield (
+        kernel.with_suffix(".ptx").read_bytes() + b"\0" + kernel.with_suffix(".cubin").read_bytes()
+    )
+    yield b'.loc 1 2 3 // a.py:2:3 @[ b.py:4 ]\n.file 1 "torch/a.py"\n.file 2 "/\\303\\244/b.py"'
+
+
 def for_command(directory):
     yield b"python -um pkg --token=x -pX -n 1,2 KEY=1e3 'a b' --password -x /dev/null"
     yield b"a title\n--key\n.\n-batch_size\n4GB\naGk=="

@@ -13,6 +13,7 @@ void cubin_store_init(struct cubin_store *store, struct services *services) {
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .cubins = MAP_OF(struct stored_cubin),
     };
+    triton_cache_init(&store->triton_cache);
 }
 
 /* Locked. */

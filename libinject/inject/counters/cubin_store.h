@@ -3,12 +3,14 @@
 #pragma once
 
 #include "inject/counters/services.h"
+#include "inject/sass/triton_cache.h"
 
 #define CUBIN_STORE_MAX_BYTES (1024U << 20)
 #define CUBIN_STORE_MAX_SAVED_BYTES (256U << 20)
 
 struct cubin_store {
     struct services *services;
+    struct triton_cache triton_cache;
 
     pthread_mutex_t mutex; /* guards the rest */
     struct map cubins;     /* struct stored_cubin, by CRC */

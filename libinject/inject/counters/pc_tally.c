@@ -48,6 +48,7 @@ static void listing_init(struct listing *listing, struct cubin_store *cubins, ui
         if (!kernel_code_read(&listing->code, &cubin, place.section) ||
             !wait_search_init(&listing->search, &listing->code))
             kernel_code_free(&listing->code);
+        triton_cache_add_callers(&cubins->triton_cache, crc, &cubin, &place, &listing->code);
     }
 
     listing->search.code = &listing->code;

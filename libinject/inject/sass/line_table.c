@@ -7,7 +7,7 @@
 #include <limits.h>
 
 #include "base/text.h"
-#include "core/names/source_file.h"
+#include "inject/sass/ownership.h"
 #include "inject/sass/sass.h"
 
 enum {
@@ -21,9 +21,6 @@ enum {
 };
 
 enum { EXTENDED_END_SEQUENCE = 1, EXTENDED_SET_ADDRESS, EXTENDED_INLINED_AT = 0x90 };
-
-/* How much a file is the user's own. */
-enum ownership { OF_FRAMEWORK, OF_PACKAGE, OF_USER };
 
 struct unit_file {
     const char *name;
@@ -69,7 +66,7 @@ struct reading {
 
     struct instruction_lines *lines;
     size_t count;
-    struct string_table *files;
+    struct string_table *files; /* NULL for the table of PTX lines, which names no file */
     bool failed;
 };
 
@@ -80,7 +77,10 @@ static bool check(struct reading *reading, bool succeeded) {
 }
 
 static void read_relocations(struct reading *reading, const struct cubin *cubin, size_t section,
-                             const char *name, bool has_addends) {
+                             const char *table_name, bool has_addends) {
+    char name[64];
+    text_format(name, sizeof name, "%s%s", has_addends ? ".rela" : ".rel", table_name);
+
     Elf64_Shdr header;
     if (!cubin_find_section(cubin, name, &header))
         return;
@@ -160,16 +160,10 @@ static bool read_header(struct reading *reading, struct wire_reader *contents) {
     return !header.overrun;
 }
 
-static enum ownership ownership_of(const char *path) {
-    if (source_file_is_framework(path))
-        return OF_FRAMEWORK;
-    return source_file_is_installed(path) ? OF_PACKAGE : OF_USER;
-}
-
 /* NULL if the unit has no such file. */
 static const struct unit_file *file_in_use(struct reading *reading) {
     uint64_t number = reading->sequence.file;
-    if (!number || number > reading->unit.files.count)
+    if (!reading->files || !number || number > reading->unit.files.count)
         return NULL;
 
     struct unit_file *file = &reading->unit.files.items[number - 1];
@@ -199,14 +193,6 @@ static void end_last_row(struct reading *reading) {
         reading->lines[i] = last->lines;
 }
 
-/* Among a framework's files alone the outermost line is the kernel's own, as in the code that
- * torch.compile generates. */
-static bool yields_to_caller(const struct row *row, const struct row *caller) {
-    if (!caller->lines.source.line)
-        return false;
-    return row->ownership == OF_FRAMEWORK || caller->ownership > row->ownership;
-}
-
 static void add_row(struct reading *reading) {
     const struct sequence *sequence = &reading->sequence;
     if (!sequence->is_wanted)
@@ -219,11 +205,13 @@ static void add_row(struct reading *reading) {
         struct source_line line = {file->path, (uint32_t)sequence->line};
         row.lines = (struct instruction_lines){line, line};
         row.ownership = file->ownership;
+    } else if (!reading->files && sequence->line <= UINT32_MAX) {
+        row.lines.innermost.line = (uint32_t)sequence->line;
     }
 
     if (sequence->caller && sequence->caller <= reading->rows.count) {
         const struct row *caller = &reading->rows.items[sequence->caller - 1];
-        if (yields_to_caller(&row, caller)) {
+        if (caller->lines.source.line && yields_to_caller(row.ownership, caller->ownership)) {
             row.lines.source = caller->lines.source;
             row.ownership = caller->ownership;
         }
@@ -324,10 +312,10 @@ static void read_unit(struct reading *reading, struct wire_reader contents) {
     }
 }
 
-bool line_table_read(const struct cubin *cubin, size_t section, struct instruction_lines *lines,
-                     size_t count, struct string_table *files) {
+static bool read_table(const struct cubin *cubin, const char *name, size_t section,
+                       struct instruction_lines *lines, size_t count, struct string_table *files) {
     Elf64_Shdr header;
-    if (!cubin_find_section(cubin, ".debug_line", &header))
+    if (!cubin_find_section(cubin, name, &header))
         return true;
 
     struct wire_reader table = cubin_contents(cubin, &header);
@@ -338,8 +326,8 @@ bool line_table_read(const struct cubin *cubin, size_t section, struct instructi
         .count = count,
         .files = files,
     };
-    read_relocations(&reading, cubin, section, ".rela.debug_line", true);
-    read_relocations(&reading, cubin, section, ".rel.debug_line", false);
+    read_relocations(&reading, cubin, section, name, true);
+    read_relocations(&reading, cubin, section, name, false);
 
     while (wire_remaining(&table) && !reading.failed)
         read_unit(&reading, wire_take(&table, cubin_read_number(&table, 4)));
@@ -349,4 +337,14 @@ bool line_table_read(const struct cubin *cubin, size_t section, struct instructi
     vector_free(&reading.unit.files);
     vector_free(&reading.rows);
     return !reading.failed;
+}
+
+bool line_table_read(const struct cubin *cubin, size_t section, struct instruction_lines *lines,
+                     size_t count, struct string_table *files) {
+    return read_table(cubin, ".debug_line", section, lines, count, files);
+}
+
+bool line_table_read_ptx(const struct cubin *cubin, size_t section, struct instruction_lines *lines,
+                         size_t count) {
+    return read_table(cubin, ".nv_debug_line_sass", section, lines, count, NULL);
 }

@@ -17,3 +17,7 @@ struct instruction_lines {
  * out. */
 bool line_table_read(const struct cubin *cubin, size_t section, struct instruction_lines *lines,
                      size_t count, struct string_table *files);
+
+/* Likewise sets each `innermost.line` to the line of PTX that the instruction was made from. */
+bool line_table_read_ptx(const struct cubin *cubin, size_t section, struct instruction_lines *lines,
+                         size_t count);
