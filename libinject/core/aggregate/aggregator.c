@@ -194,11 +194,6 @@ static void (*const acceptors[EVENT_TYPE_COUNT])(struct aggregator *, const stru
     [EVENT_HANG] = hangs_accept_hang,
 };
 
-/* A thread's definition has no time, but a trace's first range can open at 0. */
-static bool has_host_time(const struct event *event) {
-    return event->thread && (LIKELY(event->time_ns) || event->type == EVENT_PUSH);
-}
-
 static void observe_host(struct aggregator *aggregator, uint64_t time_ns) {
     struct observed *observed = &aggregator_process(aggregator)->observed;
     if (UNLIKELY(!aggregator->has_begun)) {
@@ -213,7 +208,7 @@ int aggregator_accept(void *context, const struct event *event) {
     if (aggregator->profile.failed)
         return -ENOMEM;
 
-    if (has_host_time(event))
+    if (event_has_host_time(event))
         observe_host(aggregator, event->time_ns);
 
     if (LIKELY(acceptors[event->type]))

@@ -55,7 +55,7 @@ int detail_span_accept(void *context, const struct event *event) {
     case EVENT_FINISH: /* its time takes in gpuprof's own work at exit */
         break;
     default:
-        if (event_has_host_time(event))
+        if (excerpt_goes_by(event))
             take_time(span, event->time_ns, event->time_ns);
     }
     return 0;

@@ -353,7 +353,7 @@ static int take_event(struct excerpt *excerpt, const struct event *event) {
     case EVENT_HANG:
         return take_progress(excerpt, event);
     case EVENT_MODEL_WORK:
-        model_heritage_add_model_work(&excerpt->heritage, event);
+        models_inherit_work(&excerpt->heritage.models, event, NULL);
         return 0;
     case EVENT_MODEL:
         return take_model(excerpt, event);
@@ -416,7 +416,7 @@ static int follow_host(struct excerpt *excerpt, const struct event *event) {
 
 int excerpt_accept(void *context, const struct event *event) {
     struct excerpt *excerpt = context;
-    if (event_has_host_time(event)) {
+    if (excerpt_goes_by(event)) {
         int code = follow_host(excerpt, event);
         if (code)
             return code;

@@ -69,9 +69,7 @@ int excerpt_end(struct excerpt *excerpt);
 /* Whether every period is settled. */
 bool excerpt_is_whole(const struct excerpt *excerpt);
 
-/* Whether the event tells the time on the host. Definitions have none. */
-static inline bool event_has_host_time(const struct event *event) {
-    if (event->type == EVENT_SUSPECT || event->type == EVENT_HANG)
-        return true;
-    return event->thread && (event->time_ns || event->type == EVENT_PUSH);
+/* Whether the event moves an excerpt's time on. In a process that hangs, no thread's does. */
+static inline bool excerpt_goes_by(const struct event *event) {
+    return event_has_host_time(event) || event->type == EVENT_SUSPECT || event->type == EVENT_HANG;
 }

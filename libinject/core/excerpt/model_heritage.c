@@ -47,17 +47,11 @@ void model_heritage_add_call(struct model_heritage *heritage, const struct event
     model_end_launch(model, NO_LAUNCH, false);
 }
 
-static struct interval time_of(uint64_t start_ns, const struct event_work *record) {
-    if (start_ns + record->duration_ns <= start_ns)
-        return (struct interval){0};
-    return (struct interval){start_ns, start_ns + record->duration_ns};
-}
-
 void model_heritage_add_work(struct model_heritage *heritage, const struct event *work) {
     if (!heritage->models.serial && !heritage->gathering.count)
         return;
 
-    struct interval ran = time_of(work->time_ns, &work->work);
+    struct interval ran = event_work_interval(work->time_ns, &work->work);
     if (work->type == EVENT_KERNEL && ran.end_ns)
         ran = work_times_claim(&heritage->times,
                                map_find(&heritage->times.streams, work->work.stream), ran);
@@ -66,16 +60,6 @@ void model_heritage_add_work(struct model_heritage *heritage, const struct event
     if (model)
         models_add_work(&heritage->models, *model,
                         &(struct replica_work){work->type, work->work, .ran = ran});
-}
-
-void model_heritage_add_model_work(struct model_heritage *heritage, const struct event *piece) {
-    const struct event_work *record = &piece->model_work.record;
-    struct replica_work work = {
-        .type = piece->model_work.type,
-        .record = *record,
-        .ran = time_of(piece->time_ns, record),
-    };
-    models_inherit_work(&heritage->models, &work);
 }
 
 void model_heritage_add_watermark(struct model_heritage *heritage, const struct event *watermark) {

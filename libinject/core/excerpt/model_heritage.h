@@ -22,7 +22,6 @@ void model_heritage_free(struct model_heritage *heritage);
 void model_heritage_add_stream(struct model_heritage *heritage, const struct event_stream *stream);
 void model_heritage_add_call(struct model_heritage *heritage, const struct event_call *call);
 void model_heritage_add_work(struct model_heritage *heritage, const struct event *work);
-void model_heritage_add_model_work(struct model_heritage *heritage, const struct event *piece);
 void model_heritage_add_watermark(struct model_heritage *heritage, const struct event *watermark);
 
 /* The functions that send return the sink's result. */

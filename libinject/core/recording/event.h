@@ -165,6 +165,12 @@ static inline void event_begin(struct event *event, enum event_type type, uint32
     event->time_ns = time_ns;
 }
 
+/* Whether a thread did this at a known time. A thread's definition has none, but a trace's first
+ * range can open at 0. */
+static inline bool event_has_host_time(const struct event *event) {
+    return event->thread && (LIKELY(event->time_ns) || event->type == EVENT_PUSH);
+}
+
 /* The launch that a record of the GPU belongs to. 0 if it was not seen, and for other events. */
 static inline uint64_t event_launch_of_record(const struct event *event) {
     switch (event->type) {
@@ -181,6 +187,15 @@ static inline uint64_t event_launch_of_record(const struct event *event) {
     default:
         return 0;
     }
+}
+
+/* When work ran, by its event's time and its record. Empty if it was not timed. */
+static inline struct interval event_work_interval(uint64_t start_ns,
+                                                  const struct event_work *work) {
+    uint64_t end_ns = start_ns + work->duration_ns;
+    if (UNLIKELY(end_ns <= start_ns))
+        return (struct interval){0};
+    return (struct interval){start_ns, end_ns};
 }
 
 /* Whether a pop, an end or a thread's reset can close the range that a push or a start opened. */

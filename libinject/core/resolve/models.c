@@ -186,8 +186,26 @@ void model_end_launch(struct model *model, uint64_t launch, bool may_lack_work) 
     release(model);
 }
 
-void models_inherit_work(struct models *models, const struct replica_work *work) {
-    gather(models, &models->inherited, work);
+void models_inherit_work(struct models *models, const struct event *event,
+                         struct definitions *definitions) {
+    const struct event_work *record = &event->model_work.record;
+    struct replica_work work = {
+        .type = event->model_work.type,
+        .record = *record,
+        .ran = event_work_interval(event->time_ns, record),
+    };
+    bool is_kernel = work.type == EVENT_KERNEL;
+    if (!is_kernel && work.type != EVENT_COPY && work.type != EVENT_MEMSET)
+        return;
+
+    if (definitions) {
+        work.stream = definitions_stream(definitions, record->stream);
+        if (is_kernel)
+            work.config = definitions_config(definitions, record->config);
+        if (!work.stream || (is_kernel && !work.config))
+            return;
+    }
+    gather(models, &models->inherited, &work);
 }
 
 static void take_inherited_work(struct models *models, struct model *model) {

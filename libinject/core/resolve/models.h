@@ -80,8 +80,10 @@ static inline void model_correct_last_work(struct model *model, struct interval 
 /* Gives up a launch's reference. `may_lack_work` says that records have been lost. */
 void model_end_launch(struct model *model, uint64_t launch, bool may_lack_work);
 
-/* Takes the work of an EVENT_MODEL_WORK. */
-void models_inherit_work(struct models *models, const struct replica_work *work);
+/* Takes EVENT_MODEL_WORK. Without `definitions`, the work has only the ids of its stream and its
+ * configuration. */
+void models_inherit_work(struct models *models, const struct event *event,
+                         struct definitions *definitions);
 
 /* Takes EVENT_MODEL. Returns the model if this defines one, without a reference. */
 struct model *models_inherit(struct models *models, const struct event_model *event);

@@ -243,24 +243,6 @@ static void change_window(struct resolver *resolver, bool opens) {
     resolver->unseen_launch.origin.window = resolver->window;
 }
 
-static void inherit_work(struct resolver *resolver, const struct event *event) {
-    const struct event_work *record = &event->model_work.record;
-    struct replica_work piece = {
-        .type = event->model_work.type,
-        .record = *record,
-        .stream = definitions_stream(&resolver->definitions, record->stream),
-    };
-    if (event->time_ns + record->duration_ns > event->time_ns)
-        piece.ran = (struct interval){event->time_ns, event->time_ns + record->duration_ns};
-    if (piece.type == EVENT_KERNEL)
-        piece.config = definitions_config(&resolver->definitions, record->config);
-
-    bool is_transfer = piece.type == EVENT_COPY || piece.type == EVENT_MEMSET;
-    if (!piece.stream || !(piece.config || is_transfer))
-        return;
-    models_inherit_work(&resolver->models, &piece);
-}
-
 void resolver_follow(struct resolver *resolver, const struct event *event) {
     struct attribution *attribution = &resolver->attribution;
     switch (event->type) {
@@ -272,7 +254,7 @@ void resolver_follow(struct resolver *resolver, const struct event *event) {
         resolver_check(resolver, frames_add_context(&resolver->frames, &event->launch_context));
         break;
     case EVENT_MODEL_WORK:
-        inherit_work(resolver, event);
+        models_inherit_work(&resolver->models, event, &resolver->definitions);
         break;
     case EVENT_MODEL:
         models_inherit(&resolver->models, &event->model);

@@ -229,8 +229,8 @@ ALWAYS_INLINE struct launch_origin resolver_origin(struct resolver *resolver, st
 
 ALWAYS_INLINE void resolver_check_times(struct resolver *resolver, const struct event *event,
                                         struct resolved_work *work) {
-    struct interval ran = {event->time_ns, event->time_ns + event->work.duration_ns};
-    if (UNLIKELY(ran.end_ns <= ran.start_ns))
+    struct interval ran = event_work_interval(event->time_ns, &event->work);
+    if (UNLIKELY(!ran.end_ns))
         return;
 
     if (LIKELY(launch_was_seen(work->launch)) &&
