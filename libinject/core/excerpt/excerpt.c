@@ -20,7 +20,7 @@ void excerpt_init(struct excerpt *excerpt, const struct interval *periods, size_
 
 void excerpt_free(struct excerpt *excerpt) {
     vector_free(&excerpt->kept_launches);
-    vector_free(&excerpt->ranges.openings);
+    open_ranges_free(&excerpt->ranges);
     model_heritage_free(&excerpt->heritage);
     map_free(&excerpt->threads);
     map_free(&excerpt->streams);
@@ -329,7 +329,7 @@ static int take_event(struct excerpt *excerpt, const struct event *event) {
     /* These change what later events mean. */
     case EVENT_PUSH:
     case EVENT_START:
-        if (!open_ranges_add(&excerpt->ranges, event))
+        if (!open_ranges_add(&excerpt->ranges, event, NULL))
             return -ENOMEM;
         return pass_if(excerpt, excerpt->is_open, event);
     case EVENT_POP:

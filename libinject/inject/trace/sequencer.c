@@ -103,13 +103,15 @@ static void take_range(struct sequencer *sequencer, uint32_t thread, const struc
 
     if (entry->type == ENTRY_POP || entry->type == ENTRY_END) {
         /* A range that was sent as it opened is closed outside the window too. */
-        if (sequencer->window_open || !held_ranges_close(&sequencer->held, &event))
+        if (sequencer->window_open || !open_ranges_close(&sequencer->held, &event))
             send_from_thread(sequencer, &event);
     } else if (sequencer->window_open) {
         event.range.name = emitter_range_name(emitter, name);
         send_from_thread(sequencer, &event);
     } else if (entry->type != ENTRY_MARK) {
-        emitter_check(emitter, held_ranges_add(&sequencer->held, &event, name));
+        if (sequencer->held.name_bytes >= EMITTER_MAX_RANGE_NAME_BYTES)
+            name = OTHER_NAMES;
+        emitter_check(emitter, open_ranges_add(&sequencer->held, &event, name));
     }
 }
 
@@ -199,8 +201,7 @@ static void take_thread(struct sequencer *sequencer, uint32_t thread, const stru
 
 static void take_thread_reset(struct sequencer *sequencer, uint32_t thread, uint64_t time_ns) {
     struct event event = {.type = EVENT_THREAD_RESET, .thread = thread, .time_ns = time_ns};
-    while (held_ranges_close(&sequencer->held, &event))
-        continue;
+    open_ranges_close(&sequencer->held, &event);
     lineage_forget_thread(&sequencer->lineage, thread);
     nccl_calls_forget_thread(&sequencer->nccl, thread);
 
@@ -265,11 +266,11 @@ static void follow_window(struct sequencer *sequencer, const struct event *windo
     sequencer->window_open = window->window_open;
     join_stop_adopting(&sequencer->join, window->time_ns);
 
-    VECTOR_FOR_EACH (held, &sequencer->held.ranges) {
+    VECTOR_FOR_EACH (held, &sequencer->held.openings) {
         held->event.range.name = emitter_range_name(&sequencer->emitter, held->name);
         send_from_thread(sequencer, &held->event);
     }
-    held_ranges_clear(&sequencer->held);
+    open_ranges_free(&sequencer->held);
 }
 
 static void take_rare_event(struct sequencer *sequencer, uint32_t thread, struct rare_event *rare,

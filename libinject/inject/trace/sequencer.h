@@ -2,7 +2,7 @@
  * reads a clock: intake.c feeds them and tells them the time. Worker only. */
 #pragma once
 
-#include "inject/trace/held_ranges.h"
+#include "core/excerpt/open_ranges.h"
 #include "inject/trace/join.h"
 #include "inject/trace/lineage.h"
 
@@ -13,9 +13,12 @@ struct sequencer {
     struct lineage lineage;
     struct nccl_calls nccl;
 
-    bool window_open; /* as of the last entry */
-    struct held_ranges held;
+    bool window_open;   /* as of the last entry */
     uint64_t closed_ns; /* later ranges are dropped; UINT64_MAX until exit */
+
+    /* The ranges that have opened while the window is closed. Those that are still open when it
+     * opens are sent then, with their true start. Only they get ids for their names. */
+    struct open_ranges held;
 
     /* Each thread's EVENT_THREAD, until the thread does something that is recorded. */
     struct map unannounced;
