@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "core/excerpt/excerpt.h"
 #include "core/recording/reader.h"
 
@@ -13,16 +12,6 @@ static void take_time(struct detail_span *span, uint64_t start_ns, uint64_t end_
         span->first_ns = start_ns;
     span->has_times = true;
     span->last_ns = MAX(span->last_ns, end_ns);
-}
-
-static void take_fact(struct detail_span *span, const struct event *event) {
-    if (!fact_is(event, "epoch_offset_ns"))
-        return;
-
-    char digits[24];
-    struct event_bytes value = event->info.value;
-    text_format(digits, sizeof digits, "%.*s", (int)MIN(value.size, sizeof digits), value.data);
-    span->epoch_offset_ns = strtoull(digits, NULL, 10);
 }
 
 static void take_slow_step(struct detail_span *span, const struct event *event) {
@@ -39,7 +28,8 @@ int detail_span_accept(void *context, const struct event *event) {
     struct detail_span *span = context;
     switch (event->type) {
     case EVENT_INFO:
-        take_fact(span, event);
+        if (fact_is(event, "epoch_offset_ns"))
+            span->epoch_offset_ns = fact_as_number(event);
         break;
     case EVENT_TRIMMED:
         span->is_trimmed = true;

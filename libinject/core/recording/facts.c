@@ -17,6 +17,13 @@ bool fact_is(const struct event *event, const char *key) {
     return event->type == EVENT_INFO && bytes_equal(event->info.key, key);
 }
 
+uint64_t fact_as_number(const struct event *event) {
+    char digits[24];
+    struct event_bytes value = event->info.value;
+    text_format(digits, sizeof digits, "%.*s", (int)MIN(value.size, sizeof digits), value.data);
+    return strtoull(digits, NULL, 10);
+}
+
 /* Reads a snapshot's strings, and the process's row that follows them. False if that is missing. */
 static bool take_head(struct wire_reader *rows, struct event_bytes *strings, uint64_t *string_count,
                       struct wire_reader *process) {

@@ -37,3 +37,6 @@ struct fact_filter {
 int fact_filter_accept(void *filter, const struct event *event);
 
 bool fact_is(const struct event *event, const char *key);
+
+/* The value of an EVENT_INFO, in decimal. 0 if it is no number. */
+uint64_t fact_as_number(const struct event *event);

@@ -1,16 +1,16 @@
 /* The walk over a run: its files, and the origin that their times share. */
 #include <string.h>
 
-#include "base/text.h"
+#include "core/excerpt/detail_span.h"
 #include "tool/runs/period.h"
 #include "tool/timeline/walk_state.h"
 
 /* Calls are listed as they return, so the first event need not be the earliest. */
 #define ORIGIN_SEARCH_EVENTS 4096
 
-/* What the first events of a file say. */
+/* What the first events of a file say. GPU work that comes late may start before the span does. */
 struct file_head {
-    uint64_t epoch_offset_ns;
+    struct detail_span span;
     uint64_t first_ns;
     size_t timed_count;
     bool aggregates_only;
@@ -26,17 +26,6 @@ struct run_walk {
     struct period_of_run period; /* if the options have one */
 };
 
-static void take_head_fact(struct file_head *head, const struct event_info *info) {
-    struct event_bytes wanted = event_text("epoch_offset_ns");
-    if (info->key.size != wanted.size || memcmp(info->key.data, wanted.data, wanted.size) != 0)
-        return;
-
-    char digits[24];
-    text_format(digits, sizeof digits, "%.*s", (int)MIN(info->value.size, sizeof digits),
-                info->value.data);
-    head->epoch_offset_ns = strtoull(digits, NULL, 10);
-}
-
 static int take_head_event(void *context, const struct event *event) {
     struct file_head *head = context;
     if (event->type == EVENT_AGGREGATES_ONLY) {
@@ -44,10 +33,9 @@ static int take_head_event(void *context, const struct event *event) {
         return -ECANCELED;
     }
 
-    if (event->type == EVENT_INFO) {
-        take_head_fact(head, &event->info);
-    } else if (event->type == EVENT_TRIMMED) {
-        head->first_ns = event->trimmed.first_ns;
+    detail_span_accept(&head->span, event);
+    if (event->type == EVENT_TRIMMED) {
+        head->first_ns = head->span.first_ns;
         head->timed_count++;
     } else if (walker_event_is_item(event) && event->time_ns) {
         head->first_ns = MIN(head->first_ns, event->time_ns);
@@ -77,7 +65,7 @@ static int read_head(const struct run_process *source, const struct period_of_ru
                          "again with trace=gpu",
                          source->path);
     if (head.timed_count)
-        *origin_epoch_ns = MIN(*origin_epoch_ns, head.first_ns + head.epoch_offset_ns);
+        *origin_epoch_ns = MIN(*origin_epoch_ns, head.first_ns + head.span.epoch_offset_ns);
     return 0;
 }
 

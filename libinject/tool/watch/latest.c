@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "core/profile/snapshot.h"
 #include "core/recording/bundle.h"
 #include "core/recording/layout.h"
@@ -14,9 +13,7 @@
 static int accept_event(void *context, const struct event *event) {
     struct latest *latest = context;
     if (fact_is(event, SNAPSHOT_TIME_FACT)) {
-        char text[24];
-        text_format(text, sizeof text, "%.*s", (int)event->info.value.size, event->info.value.data);
-        latest->time_ns = strtoull(text, NULL, 10);
+        latest->time_ns = fact_as_number(event);
     } else if (event->type == EVENT_SNAPSHOT) {
         buffer_truncate(&latest->snapshot, 0);
         buffer_append(&latest->snapshot, event->bytes.data, event->bytes.size);
