@@ -13,7 +13,7 @@
 #include "tool/command/period_flags.h"
 #include "tool/command/result.h"
 #include "tool/command/setting_text.h"
-#include "tool/runs/load.h"
+#include "tool/runs/summarised_run.h"
 
 enum { OPTION_FORMAT, OPTION_TOP, OPTION_OUTPUT, OPTION_FROM, OPTION_TO, OPTION_LAST };
 
@@ -111,18 +111,12 @@ static int explain_command(struct arguments *arguments, struct error *error) {
 
 static int explain_run(const struct request *request, const char *run,
                        const struct load_options *options, struct error *error) {
-    struct profile profile;
-    struct summary summary = {0};
-    profile_init(&profile);
-
-    int code = load_run(&profile, run, options, error);
-    if (!code && summary_build(&summary, &profile))
-        code = error_out_of_memory(error);
+    struct summarised_run loaded;
+    int code = summarised_run_load(&loaded, run, options, error);
     if (!code)
-        code = write_result(request, &summary, false, error);
+        code = write_result(request, &loaded.summary, false, error);
 
-    summary_free(&summary);
-    profile_free(&profile);
+    summarised_run_free(&loaded);
     return code;
 }
 

@@ -10,8 +10,8 @@
 #include "tool/command/period_flags.h"
 #include "tool/command/verb.h"
 #include "tool/html/html.h"
-#include "tool/runs/load.h"
 #include "tool/runs/newest_sweep.h"
+#include "tool/runs/summarised_run.h"
 #include "tool/runs/sweep_directory.h"
 
 enum {
@@ -69,18 +69,12 @@ static int report_run(const struct request *request, const char *run, struct buf
     if (request->format == FORMAT_HTML)
         return report_html(run, &request->load, request->has_source, out, error);
 
-    struct profile profile;
-    struct summary summary = {0};
-    profile_init(&profile);
-
-    int code = load_run(&profile, run, &request->load, error);
-    if (!code && summary_build(&summary, &profile))
-        code = error_out_of_memory(error);
+    struct summarised_run loaded;
+    int code = summarised_run_load(&loaded, run, &request->load, error);
     if (!code)
-        write_summary(request, &summary, out);
+        write_summary(request, &loaded.summary, out);
 
-    summary_free(&summary);
-    profile_free(&profile);
+    summarised_run_free(&loaded);
     return code;
 }
 

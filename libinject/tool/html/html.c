@@ -11,6 +11,7 @@
 #include "tool/html/flame.h"
 #include "tool/html/lanes.h"
 #include "tool/runs/points.h"
+#include "tool/runs/summarised_run.h"
 
 /* Compressed sizes. In base 64 and with the assets they come to 4.9 MB at most. */
 #define REPORT_BYTES 1400000
@@ -182,24 +183,18 @@ static void add_flame(struct buffer *data, const struct summary *summary) {
 static int summarise(const char *run, const struct load_options *options, bool has_source,
                      struct buffer *data, struct lanes *lanes, struct kernel_labels *labels,
                      struct error *error) {
-    struct profile profile;
-    struct summary summary = {0};
-    profile_init(&profile);
-
-    int code = load_run(&profile, run, options, error);
-    if (!code && summary_build(&summary, &profile))
-        code = error_out_of_memory(error);
+    struct summarised_run loaded;
+    int code = summarised_run_load(&loaded, run, options, error);
     if (!code) {
-        add_report(data, &summary, has_source);
-        if (summary.code.lines.count)
-            add_flame(data, &summary);
-        lanes_plan(lanes, &summary);
-        *labels = summary.labels;
-        summary.labels = (struct kernel_labels){0};
+        add_report(data, &loaded.summary, has_source);
+        if (loaded.summary.code.lines.count)
+            add_flame(data, &loaded.summary);
+        lanes_plan(lanes, &loaded.summary);
+        *labels = loaded.summary.labels;
+        loaded.summary.labels = (struct kernel_labels){0};
     }
 
-    summary_free(&summary);
-    profile_free(&profile);
+    summarised_run_free(&loaded);
     return code;
 }
 

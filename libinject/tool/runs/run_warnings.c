@@ -5,22 +5,17 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "core/summary/summary.h"
-#include "tool/runs/load.h"
+#include "tool/runs/summarised_run.h"
 
 int run_warnings_load(struct run_warnings *warnings, const char *run, struct error *error) {
-    struct profile profile;
-    struct summary summary = {0};
-    profile_init(&profile);
-
-    int code = load_run(&profile, run, &(struct load_options){.trust_ending = true}, error);
-    if (!code && summary_build(&summary, &profile))
-        code = -ENOMEM;
-    VECTOR_FOR_EACH (warning, &summary.warnings)
+    struct summarised_run loaded;
+    int code =
+        summarised_run_load(&loaded, run, &(struct load_options){.trust_ending = true}, error);
+    VECTOR_FOR_EACH (warning, &loaded.summary.warnings)
         if (string_table_add_text(&warnings->of_report, warning->text) == STRING_NONE)
             code = -ENOMEM;
 
-    summary_free(&summary);
-    profile_free(&profile);
+    summarised_run_free(&loaded);
 
     /* What else keeps the run from being read is for the walk to say. */
     if (code == -ENOMEM)

@@ -1,6 +1,7 @@
 #include "tool/stacks/stack_export.h"
 
 #include "base/log.h"
+#include "tool/runs/summarised_run.h"
 
 uint64_t stack_cost_weight_ns(const struct stack_cost *cost, enum stack_weight weight) {
     if (weight == WEIGHT_GPU)
@@ -45,18 +46,12 @@ int stack_export(const struct export_request *request, stack_writer *write, stru
                          "this format holds the totals of a whole run, so --from, --to and --rank "
                          "do not apply; for one rank, name its recording");
 
-    struct profile profile;
-    struct summary summary = {0};
-    profile_init(&profile);
-
     struct load_options options = {.filters = walk->filters, .trust_ending = true};
-    int code = load_run(&profile, request->run, &options, error);
-    if (!code && summary_build(&summary, &profile))
-        code = error_out_of_memory(error);
+    struct summarised_run loaded;
+    int code = summarised_run_load(&loaded, request->run, &options, error);
     if (!code)
-        code = write_summary(request, &summary, write, error);
+        code = write_summary(request, &loaded.summary, write, error);
 
-    summary_free(&summary);
-    profile_free(&profile);
+    summarised_run_free(&loaded);
     return code;
 }
