@@ -102,6 +102,8 @@ bool cupti_session_attach(struct cupti_session *session, bool by_program,
     if (code == -ENOENT && by_program)
         return false;
 
+    /* A program that attaches by itself may have made contexts before. */
+    session->tracer->has_peers = by_program;
     if (code || start_tracing(session, failure)) {
         tracer_warn("GPU work is not recorded, only NVTX ranges: %s", failure->message);
         go_on_without_cupti(session);

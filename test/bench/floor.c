@@ -3,8 +3,9 @@
  *
  * - FLOOR_TRANSFERS: it takes the records of copies and memsets too.
  * - FLOOR_IDLE: it takes none, which is the least that having CUPTI in a process can cost.
- * - FLOOR_COUNTING: it takes those of the first launches, and then only has an empty callback on
- *   each launch, which is the least that counting launches between windows can cost. */
+ * - FLOOR_COUNTING: it traces one window, of the first launches, and then only has an empty
+ * callback on each launch. That is the least that counting launches between windows can cost, since
+ * CUPTI never gets back to its idle cost once tracing was switched on in a running program. */
 #include <cupti.h>
 #include <stdlib.h>
 
@@ -34,6 +35,8 @@ static void CUPTIAPI on_launch(void *unused, CUpti_CallbackDomain domain, CUpti_
     if (count > TRACED_LAUNCHES || call->callbackSite != CUPTI_API_ENTER)
         return;
 
+    if (count == 0)
+        require(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     if (count == TRACED_LAUNCHES)
         require(cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     count++;
@@ -53,7 +56,7 @@ int InitializeInjection(void) {
     if (getenv("FLOOR_COUNTING"))
         follow_launches();
     require(cuptiActivityRegisterCallbacks(on_request, on_complete));
-    if (getenv("FLOOR_IDLE"))
+    if (getenv("FLOOR_IDLE") || getenv("FLOOR_COUNTING"))
         return 1;
 
     require(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));

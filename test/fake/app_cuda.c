@@ -210,6 +210,10 @@ static void do_download(const struct command *command) {
     cuMemcpyDtoH(NULL, 0, argument_number(command));
 }
 
+static void do_copy_to_peer(const struct command *command) {
+    cuMemcpyPeerAsync(0, NULL, 0, NULL, argument_number(command), stream_of(command));
+}
+
 static void do_memset(const struct command *command) {
     cuMemsetD8Async(0, 0, argument_number(command), stream_of(command));
 }
@@ -320,9 +324,10 @@ const struct verb cuda_verbs[] = {
 
     {"launch", do_launch}, /* NAME [OPTION...] */
     {"unload", do_unload},
-    {"upload", do_upload},     /* BYTES [stream=N] [peer=1] */
-    {"download", do_download}, /* BYTES */
-    {"memset", do_memset},     /* BYTES [stream=N] */
+    {"upload", do_upload},             /* BYTES [stream=N] [peer=1] */
+    {"download", do_download},         /* BYTES */
+    {"copy_to_peer", do_copy_to_peer}, /* BYTES [stream=N] */
+    {"memset", do_memset},             /* BYTES [stream=N] */
     {"begin_timing", do_begin_timing},
     {"end_timing", do_end_timing},
 

@@ -19,6 +19,7 @@ static void do_allocate_managed(const struct command *command) {
 static void do_map(const struct command *command) {
     size_t bytes = argument_number(command);
     CUmemAllocationProp properties = {.location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    properties.location.id = (int)option_number(command, "device", 0);
     CUmemGenericAllocationHandle handle;
     cuMemCreate(&handle, bytes, &properties, 0);
 
@@ -70,7 +71,7 @@ const struct verb memory_verbs[] = {
     {"allocate", do_allocate},
     {"free", do_free},
     {"allocate_managed", do_allocate_managed},
-    {"map", do_map},
+    {"map", do_map}, /* BYTES [device=N] */
     {"unmap", do_unmap},
     {"pool_keeps", do_pool_keeps},
     {"pool_allocate", do_pool_allocate},

@@ -208,6 +208,8 @@ static CUpti_ActivityKind record_kind_of(const struct fake_work *work) {
     };
     if (work->kind == FAKE_KERNEL && kernel_tracing() == TRACING_SERIAL)
         return CUPTI_ACTIVITY_KIND_KERNEL;
+    if (work->to_peer)
+        return CUPTI_ACTIVITY_KIND_MEMCPY2;
     return kinds[work->kind];
 }
 

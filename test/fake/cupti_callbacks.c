@@ -32,6 +32,7 @@ static const char *const call_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
     NAMED(cuLaunchKernelEx),
     NAMED(cuMemcpyHtoDAsync_v2),
     NAMED(cuMemcpyDtoH_v2),
+    NAMED(cuMemcpyPeerAsync),
     NAMED(cuMemsetD8_v2),
     NAMED(cuMemsetD8Async),
     NAMED(cuMemAlloc_v2),

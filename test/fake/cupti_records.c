@@ -61,6 +61,17 @@ static void write_copy(struct cupti_batched_copy_record *record, const struct fa
     }
 }
 
+static void write_peer_copy(cupti_peer_copy_record *record, const struct fake_work *work) {
+    *record = (cupti_peer_copy_record){
+        .kind = CUPTI_ACTIVITY_KIND_MEMCPY2,
+        TIME_AND_PLACE(work),
+        .bytes = work->bytes,
+        .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP,
+        .srcKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+        .dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+    };
+}
+
 static void write_memset(cupti_memset_record *record, const struct fake_work *work) {
     *record = (cupti_memset_record){
         .kind = CUPTI_ACTIVITY_KIND_MEMSET,
@@ -110,7 +121,10 @@ void fake_write_record(void *record, CUpti_ActivityKind kind, const struct fake_
         write_kernel(record, kind, work);
         break;
     case FAKE_COPY:
-        write_copy(record, work);
+        if (work->to_peer)
+            write_peer_copy(record, work);
+        else
+            write_copy(record, work);
         break;
     case FAKE_MEMSET:
         write_memset(record, work);

@@ -45,6 +45,13 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
     return call_exit(&call);
 }
 
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t bytes, CUstream stream) {
+    struct fake_work work = transfer(FAKE_COPY, bytes);
+    work.to_peer = true;
+    return call_and_submit(CALL(cuMemcpyPeerAsync), stream, work);
+}
+
 /* Every copy of the batch has the first one's size. */
 CUresult cuMemcpyBatchAsync(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
                             CUmemcpyAttributes *attributes, size_t *first_of_attributes,

@@ -110,6 +110,7 @@ struct fake_work {
     uint64_t pool_bytes;
     uint32_t batch_count; /* 0 for a single copy */
     bool to_host;
+    bool to_peer;
     bool is_managed;
 
     /* A node of a graph. */

@@ -10,6 +10,7 @@ from pytest import approx
 pytestmark = pytest.mark.quick
 
 EDGES = BUILD / "test/gpu/edges"
+FLOOR = BUILD / "test/bench/floor.so"
 UNTUNED = BUILD / "test/gpu/untuned"
 GIB = 1 << 30
 
@@ -54,8 +55,13 @@ def test_a_dependent_launch_starts_where_the_kernel_before_it_ends(profile):
 def test_the_programs_own_timings_are_native(profile, tmp_path):
     native = medians(natively(tmp_path, EDGES, "timed") for _ in range(3))
     profiled = medians(profile(EDGES, "timed").stdout for _ in range(3))
-    print("ms by events and by the host:", native, "native;", profiled, "profiled")
-    assert profiled[0] <= 1.2 * native[0] and profiled[1] <= 1.4 * native[1]
+    bare = {"CUDA_INJECTION64_PATH": FLOOR}
+    floor = medians(profile(EDGES, "timed", env=bare).stdout for _ in range(3))
+    print("ms by events and by the host:", native, "native;", floor, "floor;", profiled, "profiled")
+
+    # On a slow host, CUPTI alone adds a fifth to the first launch after a wait.
+    assert profiled[0] <= max(1.2 * native[0], 1.1 * floor[0])
+    assert profiled[1] <= max(1.4 * native[1], 1.2 * floor[1])
 
 
 def test_a_single_timed_launch_gets_its_counters(profile, tmp_path):

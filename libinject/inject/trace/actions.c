@@ -145,6 +145,7 @@ static void follow_success(struct tracer *tracer, enum call_action action,
         break;
     case ACTION_SHARE_MEMORY:
         tracer->shares_memory = true;
+        tracer->has_peers = true;
         break;
     case ACTION_READ_EVENTS:
         observer->events_read(observer->context);

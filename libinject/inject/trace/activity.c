@@ -399,26 +399,37 @@ static int switch_kinds(const struct activity *activity, const CUpti_ActivityKin
     return code;
 }
 
+/* Once this kind has been switched on in a process that has a context, CUPTI spends nearly twice as
+ * long on each node of a graph, and goes on doing so when it is off again. */
+static bool needs_peer_copies(const struct activity *activity) {
+    return traces_work(activity) && (!activity->has_rested || activity->tracer->has_peers);
+}
+
 /* With switch_mutex held. CUPTI 13.0 leaks device memory for a graph's copies and memsets while
  * only kernels are traced. So kernels are switched on last, and off first. */
 static int update_tracing(struct activity *activity, struct error *error) {
-    static const CUpti_ActivityKind transfers[] = {
-        CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+    static const CUpti_ActivityKind transfers[] = {CUPTI_ACTIVITY_KIND_MEMCPY,
+                                                   CUPTI_ACTIVITY_KIND_MEMSET};
+    static const CUpti_ActivityKind peer_copies = CUPTI_ACTIVITY_KIND_MEMCPY2;
     static const CUpti_ActivityKind memory[] = {CUPTI_ACTIVITY_KIND_MEMORY2,
                                                 CUPTI_ACTIVITY_KIND_MEMORY_POOL};
     bool has_work = traces_work(activity);
+    bool has_peer_copies = needs_peer_copies(activity);
 
     int code = 0;
     if (!has_work)
         code = update_kernel_tracing(activity, error);
     if (activity->traces_transfers != has_work)
         code = switch_kinds(activity, transfers, ARRAY_SIZE(transfers), has_work, code, error);
+    if (activity->traces_peer_copies != has_peer_copies)
+        code = switch_kinds(activity, &peer_copies, 1, has_peer_copies, code, error);
     if (activity->traces_memory != activity->enabled)
         code = switch_kinds(activity, memory, ARRAY_SIZE(memory), activity->enabled, code, error);
     if (has_work && !code)
         code = update_kernel_tracing(activity, error);
 
     activity->traces_transfers = has_work;
+    activity->traces_peer_copies = has_peer_copies;
     activity->traces_memory = activity->enabled;
     return code;
 }
@@ -434,6 +445,8 @@ int activity_set_enabled(struct activity *activity, bool enabled, struct error *
 int activity_set_resting(struct activity *activity, bool is_resting, struct error *error) {
     pthread_mutex_lock(&activity->switch_mutex);
     activity->is_resting = is_resting;
+    if (is_resting)
+        activity->has_rested = true;
     int code = update_tracing(activity, error);
     pthread_mutex_unlock(&activity->switch_mutex);
     return code;

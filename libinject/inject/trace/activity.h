@@ -50,9 +50,11 @@ struct activity {
 
     pthread_mutex_t switch_mutex; /* guards this group */
     bool enabled;
-    bool is_resting;             /* though it is enabled, only memory is traced */
-    bool traces_memory;          /* whether CUPTI does now */
-    bool traces_transfers;       /* likewise, for copies and memsets */
+    bool is_resting; /* though it is enabled, only memory is traced */
+    bool has_rested;
+    bool traces_memory;    /* whether CUPTI does now */
+    bool traces_transfers; /* likewise, for copies and memsets */
+    bool traces_peer_copies;
     enum kernel_tracing wanted;  /* how kernels are to be traced while `enabled` */
     enum kernel_tracing kernels; /* how CUPTI traces them now */
 };
@@ -64,7 +66,8 @@ int activity_start(struct activity *activity, struct tracer *tracer, uint64_t ma
 /* Switches the tracing of kernels, copies, memsets and memory. */
 int activity_set_enabled(struct activity *activity, bool enabled, struct error *error);
 
-/* While tracing rests, kernels, copies and memsets have no records. */
+/* While tracing rests, kernels, copies and memsets have no records. After a rest, peer copies
+ * have them only if the tracer had peers at the latest call of this. */
 int activity_set_resting(struct activity *activity, bool is_resting, struct error *error);
 
 /* The range profiler sees tracing: the concurrent kind adds instructions to each block, and the

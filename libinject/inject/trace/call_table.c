@@ -93,6 +93,7 @@ static const struct {
     {"cuCtxEnablePeerAccess", CALL_OTHER, ACTION_SHARE_MEMORY, true},
     {"cuMemExportToShareableHandle", CALL_OTHER, ACTION_SHARE_MEMORY, true},
     {"cuMemImportFromShareableHandle", CALL_OTHER, ACTION_SHARE_MEMORY, true},
+    {"cuMemPoolSetAccess", CALL_OTHER, ACTION_SHARE_MEMORY, true},
     {"cuMemPoolExport*", CALL_OTHER, ACTION_SHARE_MEMORY, true},
     {"cuMemPoolImport*", CALL_OTHER, ACTION_SHARE_MEMORY, true},
     {"cuMulticastBind*", CALL_OTHER, ACTION_SHARE_MEMORY, true},

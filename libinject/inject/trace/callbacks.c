@@ -38,7 +38,10 @@ static void on_call(struct thread_state *state, const struct callbacks *callback
         calls_exit(state, class, call, result);
 }
 
-static void on_context_created(const struct tracer *tracer, CUcontext context) {
+static void on_context_created(struct tracer *tracer, CUcontext context) {
+    if (atomic_fetch_add(&tracer->context_count, 1) > 0)
+        tracer->has_peers = true;
+
     const struct tracer_observer *observer = &tracer->observer;
     uint32_t device = 0;
     if (!tracer->cupti.GetDeviceId || tracer->cupti.GetDeviceId(context, &device) != CUPTI_SUCCESS)

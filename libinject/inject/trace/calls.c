@@ -258,7 +258,7 @@ static bool record_launch(struct thread_state *state, struct call_class class,
     bool was_recorded = append_call(state, &entry, sizeof entry, local_bytes);
 
     if (class.kind == CALL_MEMORY || class.kind == CALL_COPY)
-        memory_calls_record(class.action, call);
+        memory_calls_record(state->tracer, class.action, call);
     return was_recorded;
 }
 

@@ -51,7 +51,12 @@ static bool is_on_host(CUmemLocation location) {
     return location.type != CU_MEM_LOCATION_TYPE_DEVICE;
 }
 
-static void record_creation(const CUpti_CallbackData *call) {
+static bool is_current_device(const struct tracer *tracer, int device) {
+    CUdevice current;
+    return tracer->driver.context_device(&current) == CUDA_SUCCESS && current == device;
+}
+
+static void record_creation(struct tracer *tracer, const CUpti_CallbackData *call) {
     const struct create_parameters *create = call->functionParams;
     CUmemLocation location = create->properties->location;
     struct memory_entry entry = {
@@ -62,6 +67,8 @@ static void record_creation(const CUpti_CallbackData *call) {
     };
     if (!entry.on_host)
         entry.device = (uint32_t)location.id;
+    if (!entry.on_host && !is_current_device(tracer, location.id))
+        tracer->has_peers = true;
 
     record(call, entry);
 }
@@ -81,7 +88,8 @@ static void record_prefetch_batch(const CUpti_CallbackData *call) {
     }
 }
 
-void memory_calls_record(enum call_action action, const CUpti_CallbackData *call) {
+void memory_calls_record(struct tracer *tracer, enum call_action action,
+                         const CUpti_CallbackData *call) {
     const struct retain_parameters *retain = call->functionParams;
     const struct release_parameters *release = call->functionParams;
     const struct map_parameters *map = call->functionParams;
@@ -89,7 +97,7 @@ void memory_calls_record(enum call_action action, const CUpti_CallbackData *call
 
     switch (action) {
     case ACTION_CREATE_MEMORY:
-        record_creation(call);
+        record_creation(tracer, call);
         break;
     case ACTION_RETAIN_MEMORY:
         record(call, (struct memory_entry){.change = CHANGE_RETAIN, .handle = *retain->handle});

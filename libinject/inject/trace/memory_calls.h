@@ -12,4 +12,5 @@ static inline bool memory_calls_replace_records(enum call_action action) {
 }
 
 /* For a call that succeeded, after its own entry. */
-void memory_calls_record(enum call_action action, const CUpti_CallbackData *call);
+void memory_calls_record(struct tracer *tracer, enum call_action action,
+                         const CUpti_CallbackData *call);

@@ -111,6 +111,9 @@ struct tracer {
     atomic_uint unload_count;    /* how many modules have been unloaded */
     atomic_bool has_stale_names; /* code was unloaded, and cupti_keeps_unloaded_names */
 
+    atomic_uint context_count; /* that the program has made */
+    atomic_bool has_peers;     /* it could copy to the memory of another context or GPU */
+
     struct set_up_time counter_set_up;
     atomic_uint unrecorded_kernel_count; /* of launches outside the window, up to the limit above */
 

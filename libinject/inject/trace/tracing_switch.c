@@ -122,8 +122,12 @@ static void record_change(bool is_on) {
 }
 
 static void keep_tracing(struct tracing_switch *tracing, uint64_t now_ns) {
-    if (tracing->is_resting)
+    bool has_new_peers = !tracing->has_peers && tracing->activity->tracer->has_peers;
+    if (has_new_peers)
+        tracing->has_peers = true;
+    if (tracing->is_resting || has_new_peers)
         set_resting(tracing, false);
+
     if (!tracing->is_tracing) {
         tracing->is_tracing = true;
         tracing->opened_ns = now_ns;

@@ -31,6 +31,7 @@ struct tracing_switch {
     struct tracing_feedback feedback;
     bool is_tracing;
     bool is_resting;
+    bool has_peers;      /* the tracer's, when a launch was last traced */
     bool has_conditions; /* the program has made a conditional node */
 
     /* Of the latest window. */

@@ -5,6 +5,8 @@ import recording
 from fake_machine import too_big_for_tsan
 from pytest import approx
 
+PEER_COPIES = 22  # CUPTI_ACTIVITY_KIND_MEMCPY2
+
 # Each launch of this graph is reckoned to cost up to 0.8 ms.
 GRAPH = """init ; begin_capture stream=1 ; launch node ns=100 times=1000 stream=1
 end_capture stream=1 ; instantiate"""
@@ -85,6 +87,22 @@ def test_a_copy_to_another_gpu_has_its_own_time(machine):
         repeat 2000 ; upload 1000 peer=1 ; done ; sync"""
     (uploads,) = machine.profile(script, overhead="0%").report()["transfers"]
     assert uploads["time_ns"] == approx(2000 * (101 + 1010))
+
+
+def test_peer_copies_are_not_switched_on_again_in_a_program_without_peers(machine):
+    script = f"{SPEND} ; launch new us=1 ; sync"
+    run = machine.profile(script, {"FAKE_LOG": "calls"}, overhead="0%")
+    assert changes(run) == [0, 1]
+    assert machine.calls().count(("cuptiActivityEnable", PEER_COPIES)) == 1
+
+
+@pytest.mark.parametrize("window", ["", "launch new us=1 ;"])
+@pytest.mark.parametrize("cause", ["init device=1 ; init", "share_memory", "map 4096 device=1"])
+def test_a_peer_copy_is_timed_however_late_the_peer_comes(machine, window, cause):
+    script = f"{SPEND} ; {window} {cause} ; copy_to_peer 10000 ; sync"
+    report = machine.profile(script, {"FAKE_DEVICES": 2}, overhead="0%").report()
+    (copy,) = report["transfers"]
+    assert (copy["kind"], copy["bytes"], copy["time_ns"]) == ("PtoP", 10000, 1001)
 
 
 def test_a_replayed_launch_does_not_stand_for_later_ones(machine):
