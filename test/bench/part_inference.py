@@ -137,10 +137,12 @@ def show_cost(name, players):
 
         ours, theirs = players[tool].unit_s, players[against].unit_s
         ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+        half = len(ours) // 2  # by then the budget's first funds are spent
         detail = (
             f"{sum(ours) / len(ours) * 1e3:.4g} ms for {sum(theirs) / len(theirs) * 1e3:.4g}; "
             f"+-{stdev(ratios) / math.sqrt(len(ratios)):.3f}; "
-            f"median {median(ratios):.3f} of {len(ratios)} turns"
+            f"median {median(ratios):.3f} of {len(ratios)} turns; "
+            f"second half {sum(ours[half:]) / sum(theirs[half:]):.3f}"
         )
         target = workload.target if (tool, against) == ("gpuprof", workload.against) else None
         show(f"{name}, {tool} over {against}", sum(ours) / sum(theirs), "x", target, detail=detail)

@@ -42,7 +42,7 @@ def report_of(run):
 
 
 def test_a_training_loop_has_its_faults_named_and_its_steps_found(profile):
-    program, steps = "plain_training.py", 30
+    program, steps = "plain_training.py", 100
     report = report_of(profile(sys.executable, HERE / program, steps))
     assert share_in(report, program) >= 0.99
 
