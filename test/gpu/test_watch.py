@@ -60,6 +60,7 @@ def test_tripled_work_shows_within_three_seconds(tmp_path):
                 time.sleep(3)
                 after.append(now())
                 assert recent("gpu") == approx(3 * gpu_s, rel=0.1)
+                assert server.scrape().value("device_allocated_bytes") > 2e9
         finally:
             (tmp_path / "stop").touch()
 
@@ -68,5 +69,6 @@ def test_tripled_work_shows_within_three_seconds(tmp_path):
 
     kernels = compare_periods(output, before, after)["kernels"]
     largest = next(kernel for kernel in kernels if "nvjet" in kernel["name"])
-    assert largest["verdict"] == "slower"
-    assert largest["change_pct"] == approx(200, abs=20)
+    assert largest["count_verdict"] == "more_often"
+    assert largest["count_ratio"] == approx(3, rel=0.05)
+    assert largest["change_pct"] == approx(0, abs=10) and largest["job_pct"] > 20

@@ -61,6 +61,11 @@ struct change {
      * job's is not known. */
     double job_pct[CHANGE_TIME_COUNT];
 
+    /* Set by job_shares_set: how many times as often the row runs in NEW, for as many instances of
+     * the main loop. NaN if the counts do not compare. */
+    double count_ratio;
+    bool has_other_count; /* by more than chance */
+
     /* Set by gate_apply. */
     bool can_be_blamed; /* the row is of the kind that can be blamed for a regression */
     bool fails;         /* the row is much of the reason why the job fails */

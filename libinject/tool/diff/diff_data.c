@@ -20,6 +20,14 @@ static const char *noise_source(const struct time_change *time_change) {
     return time_change->noise_from_instances ? "instances" : "repeats";
 }
 
+static const char *count_verdict(const struct change *change) {
+    if (isnan(change->count_ratio))
+        return NULL;
+    if (!change->has_other_count)
+        return "unchanged";
+    return change->count_ratio > 1 ? "more_often" : "less_often";
+}
+
 static const char *pass_or_fail_label(bool is_checked, bool fails) {
     if (!is_checked)
         return NULL;
@@ -116,6 +124,9 @@ static void add_change_columns(struct row_writer *rows, const struct change *cha
 
         {"base_lower_bounds", NULL, as_built(build_lower_bounds, &base)},
         {"new_lower_bounds", NULL, as_built(build_lower_bounds, &new)},
+
+        {"count_ratio", NULL, as_decimal(change->count_ratio, 1e4)},
+        {"count_verdict", NULL, as_text(count_verdict(change))},
     };
     add_name_columns(rows, change);
     rows_add(rows, columns, ARRAY_SIZE(columns));
@@ -157,7 +168,8 @@ static double weight_of(const struct change *change) {
                                           (double)change->sides[side].instance_count);
 
     double weight = log1p(longest_ns);
-    if (change->verdict == VERDICT_SLOWER || change->verdict == VERDICT_FASTER)
+    if (change->verdict == VERDICT_SLOWER || change->verdict == VERDICT_FASTER ||
+        change->has_other_count)
         weight += 100;
     if (change->can_be_blamed && change->fails)
         weight += 200;

@@ -22,6 +22,7 @@ enum diff_note {
     DIFF_NOTE_SINGLE_RUN = 1 << 1,
     DIFF_NOTE_LOWER_BOUND = 1 << 2,
     DIFF_NOTE_THROUGHPUT = 1 << 3,
+    DIFF_NOTE_COUNT = 1 << 4,
 };
 
 static struct phrase phrase_change(double change_pct) {
@@ -64,8 +65,8 @@ static void add_time_change_columns(struct row_writer *rows, const struct time_c
     rows_add(rows, columns, ARRAY_SIZE(columns));
 }
 
-static struct column verdict_column(const char *words, bool fails) {
-    return (struct column){NULL, "verdict", as_text(words), .suffix = text_if(fails, ": FAILS")};
+static struct column verdict_column(struct column_value words, bool fails) {
+    return (struct column){NULL, "verdict", words, .suffix = text_if(fails, ": FAILS")};
 }
 
 /* Returns the footnotes. */
@@ -87,7 +88,7 @@ static unsigned write_job_table(const struct comparison *comparison, const struc
             add_parameter_columns(&rows, comparison, point);
             rows_add(&rows, columns, ARRAY_SIZE(columns));
             add_time_change_columns(&rows, &time->change, 0);
-            rows_add_one(&rows, verdict_column(reason, time->fails));
+            rows_add_one(&rows, verdict_column(as_text(reason), time->fails));
             rows_end(&rows);
         }
     }
@@ -150,16 +151,40 @@ static struct column throughput_column(const char *heading, const struct through
     };
 }
 
-static const char *row_verdict(const struct change *change) {
-    bool is_slower_on_host = change->times[CHANGE_WALL].verdict == VERDICT_SLOWER;
-    bool is_same_on_gpu =
-        change->verdict == VERDICT_UNCHANGED || change->verdict == VERDICT_NO_GPU_TIME;
+static void append_count_ratio(struct buffer *text, double ratio) {
+    if (ratio < 1)
+        buffer_printf(text, "runs %.2g\u00d7 as often", ratio);
+    else
+        buffer_printf(text, "runs %.*f\u00d7 as often", ratio < 2 ? 2 : 1, ratio);
+}
 
-    if (is_same_on_gpu && change->fails && change->job_pct[CHANGE_GPU] >= 1)
+/* NULL if only the row's count is worth a word. */
+static const char *time_verdict(const struct change *change) {
+    if (change->verdict != VERDICT_UNCHANGED && change->verdict != VERDICT_NO_GPU_TIME)
+        return verdict_words[change->verdict];
+
+    if (!change->has_other_count && change->fails && change->job_pct[CHANGE_GPU] >= 1)
         return "runs more often";
-    if (is_same_on_gpu && is_slower_on_host)
+    if (change->times[CHANGE_WALL].verdict == VERDICT_SLOWER)
         return "more wall time";
-    return verdict_words[change->verdict];
+    return change->has_other_count ? NULL : verdict_words[change->verdict];
+}
+
+static void build_row_verdict(struct buffer *text, const void *source) {
+    const struct change *change = source;
+    const char *words = time_verdict(change);
+    if (words)
+        buffer_printf(text, "%s%s", words, text_if(change->has_other_count, ", "));
+    if (change->has_other_count)
+        append_count_ratio(text, change->count_ratio);
+}
+
+static struct column row_verdict_column(const struct compared_point *point,
+                                        const struct change *change) {
+    bool is_scaled = point->job.main_loop.counts[SIDE_BASE] > 0;
+    struct column column = verdict_column(as_built(build_row_verdict, change), change->fails);
+    column.notes = bits_if(change->has_other_count && is_scaled, DIFF_NOTE_COUNT);
+    return column;
 }
 
 static void put_change(struct row_writer *rows, const struct comparison *comparison,
@@ -179,7 +204,7 @@ static void put_change(struct row_writer *rows, const struct comparison *compari
          .drop_order = 6},
     };
     const struct column last_columns[] = {
-        verdict_column(row_verdict(change), change->fails),
+        row_verdict_column(point, change),
         {NULL, "of job", as_change(change->job_pct[CHANGE_GPU]), OPTIONAL, .drop_order = 8},
         {NULL, "wall", as_built(build_times, wall),
          OPTIONAL | ALIGN_RIGHT | bits_if(isnan(wall->change_ns), DASH), .drop_order = 7},
@@ -199,7 +224,7 @@ static void put_change(struct row_writer *rows, const struct comparison *compari
 static bool is_news(const struct change *change) {
     bool is_same = change->verdict == VERDICT_UNCHANGED || change->verdict == VERDICT_NO_GPU_TIME ||
                    change->verdict == VERDICT_TOO_LITTLE_DATA;
-    return !is_same || change->fails;
+    return !is_same || change->has_other_count || change->fails;
 }
 
 /* Where not all fit, rows that changed take the room first. Returns how many are left out. */
@@ -257,6 +282,8 @@ static void write_footnotes(const struct page *page, unsigned notes) {
               "ranges and kernels: GPU time of the mean instance; 'of job' is what a row adds "
               "to the job's GPU time");
 
+    if (notes & DIFF_NOTE_COUNT)
+        page_line(page, "'as often' is for each instance of the main loop");
     if (notes & DIFF_NOTE_SPIKES)
         page_line(page, "spikes: the part of the change that is start-up, or single long instances "
                         "that chance explains; it does not count");

@@ -8,17 +8,21 @@
 /* A range with this much of the largest share explains the change as well as one around it. */
 #define INNER_LEAST_SHARE 0.8
 
+/* A count must grow or shrink by this factor to have changed. */
+#define LEAST_COUNT_FACTOR 1.05
+
+/* Each end of a period may cut an instance of the main loop. */
+#define CUT_INSTANCES 2
+
 static double instances_per_run(const struct compared_point *point, const struct change *change,
                                 enum side side) {
     return change->sides[side].all_count / fmax((double)point->endings[side].count, 1);
 }
 
-/* The row's time in a run in which the main loop has as many instances as in BASE. */
-static double time_in_run_ns(const struct compared_point *point, const struct change *change,
-                             enum change_time time, enum side side) {
+/* The row's count in a run in which the main loop has as many instances as in BASE. */
+static double scaled_count(const struct compared_point *point, const struct change *change,
+                           enum side side) {
     double count = instances_per_run(point, change, side);
-    if (count == 0)
-        return 0;
 
     /* A row whose count stayed the same does not follow the main loop. */
     const double *rounds = point->job.main_loop.counts;
@@ -26,7 +30,33 @@ static double time_in_run_ns(const struct compared_point *point, const struct ch
         instances_per_run(point, change, SIDE_BASE) != instances_per_run(point, change, SIDE_NEW);
     if (rounds[side] > 0 && count_changed)
         count *= rounds[SIDE_BASE] / rounds[side];
+    return count;
+}
+
+/* The row's time in such a run. */
+static double time_in_run_ns(const struct compared_point *point, const struct change *change,
+                             enum change_time time, enum side side) {
+    double count = scaled_count(point, change, side);
+    if (count == 0)
+        return 0;
     return count * change->times[time].values_ns[side];
+}
+
+static void compare_counts(const struct compared_point *point, struct change *change) {
+    double base_count = scaled_count(point, change, SIDE_BASE);
+    double new_count = scaled_count(point, change, SIDE_NEW);
+    change->count_ratio = NAN;
+    if (base_count == 0 || new_count == 0 || point->job.ranks_differ)
+        return;
+
+    const double *rounds = point->job.main_loop.counts;
+    double fewest_rounds = fmin(rounds[SIDE_BASE], rounds[SIDE_NEW]);
+    double least_factor = LEAST_COUNT_FACTOR;
+    if (point->is_of_period && fewest_rounds > 0)
+        least_factor = fmax(least_factor, 1 + CUT_INSTANCES / fewest_rounds);
+
+    change->count_ratio = new_count / base_count;
+    change->has_other_count = fmax(change->count_ratio, 1 / change->count_ratio) > least_factor;
 }
 
 /* The job's time in BASE, in the terms of the rows. NaN if it is not known. */
@@ -45,6 +75,9 @@ static double job_time_ns(const struct compared_point *point, enum change_time t
 }
 
 void job_shares_set(struct compared_point *point) {
+    VECTOR_FOR_EACH (change, &point->changes)
+        compare_counts(point, change);
+
     for (int time = 0; time < CHANGE_TIME_COUNT; time++) {
         double job_ns = job_time_ns(point, time);
         VECTOR_FOR_EACH (change, &point->changes) {

@@ -4,7 +4,7 @@
 
 #include "tool/diff/comparison.h"
 
-/* Sets `job_pct` of every row. The rows and the job have been judged. */
+/* Sets `job_pct` of every row, and compares its counts. The rows and the job have been judged. */
 void job_shares_set(struct compared_point *point);
 
 /* The innermost range, or the kernel, that explains most of what the job's time grew by. NULL if

@@ -61,6 +61,38 @@ def test_two_single_runs_of_one_program_pass(machine):
     assert "spread of instances" in diff(machine).stdout
 
 
+def tokens(count, repeats, us=50):
+    layer = f"repeat {repeats} ; push layer ; launch gemm us={us} ; pop ; done"
+    loop = f"repeat {count} ; push token ; {layer} ; launch head us=50 ; pop ; sync ; done"
+    return f"launch load us=5 ; {loop}"
+
+
+@pytest.mark.parametrize(
+    ("repeats", "us", "ratio", "verdict", "words"),
+    [
+        (12, 50, 3, "more_often", "  runs 3.0\u00d7 as often"),
+        (12, 100, 3, "more_often", "  slower, runs 3.0\u00d7 as often"),
+        (1, 50, 0.25, "less_often", "  runs 0.25\u00d7 as often"),
+        (4, 50, 1, "unchanged", "  within noise"),
+    ],
+)
+def test_counts_are_compared_per_instance_of_the_loop(machine, repeats, us, ratio, verdict, words):
+    record(machine, "base", tokens(20, 4))
+    record(machine, "new", tokens(8, repeats, us))
+
+    (point,) = json.loads(diff(machine, "--format", "json").stdout)["points"]
+    rows = {row.get("path", row.get("name")): row for row in point["ranges"] + point["kernels"]}
+    counts = {name: (row["count_ratio"], row["count_verdict"]) for name, row in rows.items()}
+    assert counts["gemm"] == counts["token/layer"] == (ratio, verdict)
+    assert counts["token"] == counts["head"] == counts["load"] == (1, "unchanged")
+    assert rows["gemm"]["verdict"] == ("unchanged" if us == 50 else "slower")
+
+    text = diff(machine).stdout
+    (line,) = (line for line in text.splitlines() if line.startswith("gemm"))
+    assert words in line and words.strip() in diff(machine, "--format", "markdown").stdout
+    assert ("for each instance of the main loop" in text) == (ratio != 1)
+
+
 def test_a_planted_slow_down_fails_but_only_under_a_gate_below_it(machine):
     record(machine, "base", jittered(100, seed=1))
     record(machine, "new", jittered(110, seed=2))

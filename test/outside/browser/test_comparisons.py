@@ -74,3 +74,14 @@ def test_a_diff_leads_with_what_fails_its_gate(open_page, machine):
     ]
     assert tab.pairs(tab.view)["Slower"] == "2"
     tab.visit_all()
+
+
+def test_a_diff_says_what_runs_more_often(open_page, machine):
+    for side, count, times in (("base", 12, 1), ("new", 6, 3)):
+        work = f"launch head us=500 ; launch gemm us=50 times={times}"
+        script = f"init ; repeat {count} ; push token ; {work} ; pop ; sync ; done"
+        machine.profile(script, output=side)
+    tab = open_page("diff", "base", "new")
+    assert tab.column("kernels", "Verdict") == ["runs 3.0\u00d7 as often", "within noise"]
+    assert tab.pairs(tab.view)["More or less often"] == "1"
+    tab.visit_all()

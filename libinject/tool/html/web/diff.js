@@ -2,7 +2,9 @@
 
 const VERDICTS = {
   slower: { text: "slower", tone: "bad" },
+  more_often: { tone: "bad" },
   faster: { text: "faster", tone: "good" },
+  less_often: { tone: "good" },
   vanished: { text: "vanished", tone: "warn" },
   appeared: { text: "appeared", tone: "warn" },
   too_little_data: { text: "too little data", tone: "unknown" },
@@ -16,6 +18,13 @@ const LEAST_THROUGHPUT_CHANGE = 0.1; // in percentage points
 const SIDES = ["base", "new"];
 
 const failsGate = (row) => row.gate === "failed";
+const isSameOnGpu = (row) => ["unchanged", "no_gpu_time"].includes(row.verdict);
+const hasOtherCount = (row) => ["more_often", "less_often"].includes(row.count_verdict);
+
+/** The verdict on a row's time, or on its count if only that changed. */
+const mainVerdict = (row) =>
+  isSameOnGpu(row) && hasOtherCount(row) ? row.count_verdict : row.verdict;
+const verdictRank = (row) => VERDICT_ORDER.indexOf(mainVerdict(row));
 
 /** The rows under a key of all points, each with its `point`. */
 const rowsOfPoints = (report, key) =>
@@ -30,9 +39,7 @@ function changesOf(report, key) {
   const stake = (row) => Math.abs(row.job_pct ?? 0);
   return rowsOfPoints(report, key).sort(
     (a, b) =>
-      passingFirst(failsGate)(a, b) ||
-      VERDICT_ORDER.indexOf(a.verdict) - VERDICT_ORDER.indexOf(b.verdict) ||
-      stake(b) - stake(a),
+      passingFirst(failsGate)(a, b) || verdictRank(a) - verdictRank(b) || stake(b) - stake(a),
   );
 }
 
@@ -103,9 +110,9 @@ function changeColumns(rows) {
 function verdictColumn(text) {
   return {
     title: "Verdict",
-    value: (row) => VERDICT_ORDER.indexOf(row.verdict),
+    value: verdictRank,
     cell: (row) => [
-      badge(text(row), VERDICTS[row.verdict].tone),
+      badge(text(row), VERDICTS[mainVerdict(row)].tone),
       " ",
       failsGate(row) && badge("fails", "bad"),
     ],
@@ -113,12 +120,21 @@ function verdictColumn(text) {
   };
 }
 
-function rowVerdict(row) {
-  const isSameOnGpu = ["unchanged", "no_gpu_time"].includes(row.verdict);
-  if (isSameOnGpu && failsGate(row) && row.job_pct >= 1) return "runs more often";
-  if (isSameOnGpu && row.wall_verdict === "slower") return "more wall time";
-  return VERDICTS[row.verdict].text;
+function countText(ratio) {
+  const factor = ratio < 1 ? Number(ratio.toPrecision(2)) : ratio.toFixed(ratio < 2 ? 2 : 1);
+  return `runs ${factor}× as often`;
 }
+
+/** Null if only the row's count is worth a word. */
+function timeVerdict(row) {
+  if (!isSameOnGpu(row)) return VERDICTS[row.verdict].text;
+  if (!hasOtherCount(row) && failsGate(row) && row.job_pct >= 1) return "runs more often";
+  if (row.wall_verdict === "slower") return "more wall time";
+  return hasOtherCount(row) ? null : VERDICTS[row.verdict].text;
+}
+
+const rowVerdict = (row) =>
+  [timeVerdict(row), hasOtherCount(row) && countText(row.count_ratio)].filter(Boolean).join(", ");
 
 function wallCell(row) {
   if (!known(row.wall_change_pct)) return UNKNOWN;
@@ -184,7 +200,11 @@ function changeCard(report, key, title, name) {
   const single =
     rows.some((row) => row.noise_from === "instances") &&
     "~ from the spread of instances, since a side has a single run. ";
-  return card(title, "GPU time of the mean instance", listed, note(single, leftOut(omitted, key)));
+  const counted =
+    rows.some(hasOtherCount) &&
+    "“As often” is for each instance of the main loop, if the job is judged by that. ";
+  const notes = note(single, counted, leftOut(omitted, key));
+  return card(title, "GPU time of the mean instance", listed, notes);
 }
 
 function verdictTiles(report) {
@@ -193,7 +213,7 @@ function verdictTiles(report) {
     report.points.some((point) => point.ranges_left_out || point.kernels_left_out);
 
   const tile = (title, ...verdicts) => {
-    const hasVerdict = (row) => verdicts.includes(row.verdict);
+    const hasVerdict = (row) => verdicts.includes(mainVerdict(row));
     const count = (key) => sum(report.points, (point) => point[key].filter(hasVerdict).length);
     const ranges = count("ranges");
     const kernels = count("kernels");
@@ -204,6 +224,7 @@ function verdictTiles(report) {
   return tiles([
     tile("Slower", "slower"),
     tile("Faster", "faster"),
+    tile("More or less often", "more_often", "less_often"),
     tile("Within noise", "unchanged"),
     tile("Appeared or vanished", "appeared", "vanished"),
     tile("Not judged", "too_little_data", "no_gpu_time"),
