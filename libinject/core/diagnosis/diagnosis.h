@@ -13,6 +13,7 @@
 struct blame {
     uint32_t kinds;
     uint32_t reasons;
+    bool is_as_sampled; /* goes by where the warps stood, and not by what they waited for */
 };
 
 struct diagnosis {

@@ -47,10 +47,11 @@ static uint64_t blamed_samples(const struct instruction_stalls *item, struct bla
     if (blame.kinds && (kind >= INSTRUCTION_KIND_COUNT || !(blame.kinds >> kind & 1)))
         return 0;
 
+    const uint64_t *counts = blame.is_as_sampled ? item->counts.sampled : item->counts.charged;
     uint64_t count = 0;
     for (int reason = 0; reason < STALL_REASON_COUNT; reason++)
         if (!blame.reasons || blame.reasons >> reason & 1)
-            count += item->counts.charged[reason];
+            count += counts[reason];
     return count;
 }
 
@@ -115,18 +116,26 @@ static void add_counters(struct kernel_facts *facts, const struct throughput *th
     facts->has_loose_bounds = throughput->lower_bounds & BOUND_IS_LOOSE;
 }
 
-/* Where no sample is of the kind that a fault names, as when the instructions could not be decoded,
- * the hottest lines are the best guess. */
+/* A fault's own instructions come first, even if all their samples are charged to others: atomics
+ * hold up other warps, and hardly their own. Only if none of them was sampled, as when the
+ * instructions could not be decoded, are the hottest lines the best guess. */
+static bool add_lines_of_fault(struct blamed_lines *lines, const struct profile *profile,
+                               const struct kernel_stalls *stalls, struct blame blame) {
+    struct blame as_sampled = blame;
+    as_sampled.is_as_sampled = true;
+    const struct blame choices[] = {blame, as_sampled, {0}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(choices) && !lines->count; i++)
+        if (!blamed_lines_find(lines, profile, stalls, choices[i]))
+            return false;
+    return true;
+}
+
 static bool add_lines(struct explanation *explanation, const struct profile *profile) {
-    for (size_t i = 0; i < explanation->verdict.count; i++) {
-        struct blamed_lines *lines = &explanation->lines[i];
-        struct blame blame = explanation->verdict.diagnoses[i].blame;
-        if (!blamed_lines_find(lines, profile, &explanation->stalls, blame))
+    for (size_t i = 0; i < explanation->verdict.count; i++)
+        if (!add_lines_of_fault(&explanation->lines[i], profile, &explanation->stalls,
+                                explanation->verdict.diagnoses[i].blame))
             return false;
-        if (!lines->count &&
-            !blamed_lines_find(lines, profile, &explanation->stalls, (struct blame){0}))
-            return false;
-    }
     return true;
 }
 

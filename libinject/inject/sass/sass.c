@@ -213,6 +213,7 @@ struct sass_instruction sass_decode(const uint8_t *code, uint32_t index, unsigne
         .raises_for_operands = scoreboard_bit(field(word, AT_OPERAND_SCOREBOARD, 3)),
         .waits_for = (uint8_t)field(word, AT_WAITS, SASS_SCOREBOARD_COUNT),
         .is_call = number == OPCODE_CALL,
+        .is_exit = number == OPCODE_EXIT,
         .never_falls_through = always_leaves(word, number),
         .target = SASS_NO_TARGET,
     };

@@ -22,6 +22,7 @@ struct sass_instruction {
     uint8_t waits_for;
 
     bool is_call;
+    bool is_exit;
     bool never_falls_through;
     uint32_t target; /* of a branch or a call: the index of an instruction, which may not exist */
 };

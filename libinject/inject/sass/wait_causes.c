@@ -168,8 +168,12 @@ static size_t scoreboard_causes(struct wait_search *search, uint32_t index,
     return evident_causes(search->code, &inquiry, causes);
 }
 
-/* A warp that exits waits for its stores, and for its atomics that have no result. */
+/* A warp that exits waits for its stores, and for its atomics that have no result. It has issued
+ * the exit, and so stands at the next instruction, to which no path may lead. */
 static size_t drain_causes(struct wait_search *search, uint32_t index, uint32_t *causes) {
+    if (index && search->code->instructions[index - 1].is_exit)
+        index--;
+
     struct inquiry inquiry = {.reason = STALL_DRAIN};
     walk_back(search, &inquiry, index, 0);
     return evident_causes(search->code, &inquiry, causes);

@@ -11,7 +11,7 @@ GATHER = samples_at(
     "gather:0x110:long_scoreboard:40",  # waits for the inlined load
     "gather:0x140:barrier:15",  # follows the barrier
     "gather:0x150:short_scoreboard:10",  # waits for the shared load
-    "gather:0x170:drain:5",  # the exit, after the atomic
+    "gather:0x180:drain:5",  # follows the exit, after the atomic
 )
 
 

@@ -8,8 +8,8 @@ import pytest
 from fake_machine import APP, Machine
 from harness import ROOT
 from html_page import data
-from pc_samples import line_with
-from slow_kernels import gather_program
+from pc_samples import line_with, samples_at
+from slow_kernels import counters, gather_program, launch
 
 
 def explain(machine, *flags, script=None, status=0):
@@ -51,6 +51,27 @@ def test_a_run_is_read_again_with_other_filters_and_formats(explained):
     (line,) = diagnosis["lines"]
     assert (diagnosis["kind"], line["line"]) == ("bank_conflicts", line_with("shared load"))
     assert kernel["lines"][0]["line"] == line_with("inlined load")
+
+
+@pytest.mark.parametrize(
+    "of_the_atomic",
+    [
+        "gather:0x180:drain:10",  # follows the exit
+        "gather:0x160:long_scoreboard:10",  # the atomic itself
+        "gather:0x160:short_scoreboard:10",  # the atomic waits for another instruction
+    ],
+)
+def test_atomics_are_named_and_not_the_loads_that_wait_behind_them(machine, of_the_atomic):
+    env = samples_at("gather:0x110:long_scoreboard:90", of_the_atomic)
+    script = machine.script(f"init ; {launch('sum_slow', 'gather', 4)} ; sync")
+    env |= counters("sum_slow", "gather")
+    run = machine.gpuprof("explain", "-f", "json", "--", APP, script, env=env)
+
+    (kernel,) = json.loads(run.stdout)["kernels"]
+    diagnosis = kernel["diagnosis"][0]
+    (line,) = diagnosis["lines"]
+    assert (diagnosis["kind"], line["line"]) == ("atomics", line_with("atomicAdd"))
+    assert line["share"] == pytest.approx(0.1, abs=0.01)
 
 
 def test_json_of_a_command_is_alone_on_standard_output_and_bounded(machine):
