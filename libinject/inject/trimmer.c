@@ -214,7 +214,8 @@ static int copy_slice(struct trimmer *trimmer, struct recording_writer *writer,
     code = excerpt_advance(&trimmer->excerpt, trimmer->span.whole_from_ns);
     if (code)
         return code;
-    return TRIMMER_CAUGHT_UP;
+    code = excerpt_send_owed_memory(&trimmer->excerpt);
+    return code ? code : TRIMMER_CAUGHT_UP;
 }
 
 static bool has_old_events(const struct trimmer *trimmer) {

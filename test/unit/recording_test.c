@@ -60,7 +60,7 @@ static const struct field fields[] = {
     HOST(EVENT_GRAPH_NODE),
     FIELD(EVENT_GRAPH_NODE, graph_node),
     FIELD(EVENT_MEMORY, time_ns),
-    FIELDS(EVENT_MEMORY, memory.launch, memory.is_release),
+    FIELDS(EVENT_MEMORY, memory.launch, memory.is_inherited),
     HOST(EVENT_ALLOCATOR),
     FIELD(EVENT_ALLOCATOR, allocator),
     FIELD(EVENT_PM_SAMPLE, time_ns),

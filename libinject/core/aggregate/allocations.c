@@ -10,6 +10,7 @@ struct change {
     uint64_t time_ns;
     enum memory_kind kind;
     bool is_release;
+    bool is_inherited; /* from before the period, so it counts for no range */
     uint64_t bytes;
 };
 
@@ -47,8 +48,9 @@ static void count_change(struct aggregator *aggregator, struct profile_pool *poo
                          const struct change *change) {
     uint64_t level_bytes = level_of(pool);
     enum stats_kind kind = change->is_release ? STATS_RELEASE : STATS_ALLOCATION;
-    struct event_stats *stats =
-        instances_event_stats(aggregator, change->scope, kind, change->kind);
+    struct event_stats *stats = NULL;
+    if (!change->is_inherited)
+        stats = instances_event_stats(aggregator, change->scope, kind, change->kind);
     if (stats) {
         stats->count++;
         stats->bytes += change->bytes;
@@ -72,6 +74,7 @@ void allocations_accept_driver(struct aggregator *aggregator, const struct event
         .time_ns = event->time_ns,
         .kind = memory->kind < MEMORY_KIND_COUNT ? memory->kind : MEMORY_UNKNOWN,
         .is_release = memory->is_release,
+        .is_inherited = memory->is_inherited,
         .bytes = memory->bytes,
     };
 

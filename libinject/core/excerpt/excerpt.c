@@ -14,6 +14,7 @@ void excerpt_init(struct excerpt *excerpt, const struct interval *periods, size_
         .threads = MAP_OF(struct event_thread),
         .streams = MAP_OF(struct event_stream),
     };
+    held_memory_init(&excerpt->memory);
     progress_notes_init(&excerpt->progress);
     model_heritage_init(&excerpt->heritage);
 }
@@ -24,6 +25,7 @@ void excerpt_free(struct excerpt *excerpt) {
     model_heritage_free(&excerpt->heritage);
     map_free(&excerpt->threads);
     map_free(&excerpt->streams);
+    held_memory_free(&excerpt->memory);
     progress_notes_free(&excerpt->progress);
 }
 
@@ -84,6 +86,7 @@ static int send_what_was_followed(struct excerpt *excerpt, uint64_t time_ns) {
 static int open_period(struct excerpt *excerpt, uint64_t time_ns) {
     excerpt->is_open = true;
     excerpt->opened_ns = time_ns;
+    excerpt->owes_memory = true;
     excerpt->newest_left_out_launch = excerpt->newest_launch;
     struct launch_span launches = {excerpt->newest_launch + 1, UINT64_MAX};
     if (!vector_push(&excerpt->kept_launches, launches))
@@ -157,6 +160,14 @@ bool excerpt_is_whole(const struct excerpt *excerpt) {
     return excerpt->watermark.watermark.launch > excerpt->newest_launch;
 }
 
+int excerpt_send_owed_memory(struct excerpt *excerpt) {
+    if (!excerpt->owes_memory)
+        return 0;
+
+    excerpt->owes_memory = false;
+    return held_memory_send(&excerpt->memory, excerpt->opened_ns, excerpt->sink);
+}
+
 static int take_watermark(struct excerpt *excerpt, const struct event *watermark) {
     excerpt->watermark = *watermark;
     model_heritage_add_watermark(&excerpt->heritage, watermark);
@@ -164,6 +175,11 @@ static int take_watermark(struct excerpt *excerpt, const struct event *watermark
         return 0;
 
     int code = model_heritage_send_pending(&excerpt->heritage, excerpt->sink);
+    if (code)
+        return code;
+
+    if (watermark->watermark.launch > excerpt->newest_left_out_launch)
+        code = excerpt_send_owed_memory(excerpt);
     if (code)
         return code;
 
@@ -207,6 +223,31 @@ static int take_work(struct excerpt *excerpt, const struct event *event) {
         excerpt->left_out_end_ns =
             MAX(excerpt->left_out_end_ns, event->time_ns + event->work.duration_ns);
     return 0;
+}
+
+static bool precedes_latest_period(const struct excerpt *excerpt, const struct event *record) {
+    uint64_t launch = event_launch_of_record(record);
+    if (launch)
+        return launch <= excerpt->newest_left_out_launch;
+    return record->time_ns < excerpt->opened_ns;
+}
+
+/* Changes of memory come in their order. */
+static int take_memory(struct excerpt *excerpt, const struct event *event) {
+    bool is_kept = is_kept_record(excerpt, event);
+    int code = 0;
+    if (!precedes_latest_period(excerpt, event))
+        code = excerpt_send_owed_memory(excerpt);
+    else if (is_kept)
+        code = held_memory_send(&excerpt->memory, event->time_ns, excerpt->sink);
+    else
+        excerpt->owes_memory = expects_more(excerpt);
+    if (code)
+        return code;
+
+    if (!held_memory_add(&excerpt->memory, &event->memory, is_kept))
+        return -ENOMEM;
+    return pass_if(excerpt, is_kept, event);
 }
 
 static bool is_kept_sample(const struct excerpt *excerpt, const struct event *sample) {
@@ -265,6 +306,9 @@ static int take_progress(struct excerpt *excerpt, const struct event *event) {
 }
 
 int excerpt_end(struct excerpt *excerpt) {
+    int code = excerpt_send_owed_memory(excerpt);
+    if (code)
+        return code;
     return progress_notes_send(&excerpt->progress, 0, excerpt->sink);
 }
 
@@ -320,6 +364,7 @@ static int take_event(struct excerpt *excerpt, const struct event *event) {
     case EVENT_MEMSET:
         return take_work(excerpt, event);
     case EVENT_MEMORY:
+        return take_memory(excerpt, event);
     case EVENT_COUNTERS:
     case EVENT_COLLECTIVE:
         return pass_if(excerpt, is_kept_record(excerpt, event), event);

@@ -12,6 +12,7 @@
  * One thread at a time. */
 #pragma once
 
+#include "core/excerpt/held_memory.h"
 #include "core/excerpt/model_heritage.h"
 #include "core/excerpt/open_ranges.h"
 #include "core/excerpt/progress_notes.h"
@@ -46,6 +47,8 @@ struct excerpt {
     struct open_ranges ranges;
     struct model_heritage heritage;
     struct progress_notes progress;
+    struct held_memory memory;
+    bool owes_memory;     /* the latest period has yet to hear what was held as it opened */
     struct map threads;   /* struct event_thread, by id: those that are still to be sent */
     struct map streams;   /* struct event_stream, likewise */
     struct event tracing; /* the latest EVENT_TRACING, or zero */
@@ -61,6 +64,10 @@ int excerpt_accept(void *excerpt, const struct event *event);
 
 /* Says that no event of the host before this time is still to come. */
 int excerpt_advance(struct excerpt *excerpt, uint64_t time_ns);
+
+/* Tells the latest period what memory was held as it opened. That happens by itself once the
+ * records from before it have all come, so this is for a caller that stops earlier. */
+int excerpt_send_owed_memory(struct excerpt *excerpt);
 
 /* Says that no more events will come. A period in which the host did nothing never opens, and hears
  * only now of the process's hang and its communicators. */

@@ -139,6 +139,8 @@ void row_pool(struct snapshot_fields *fields, struct profile_pool *pool) {
     size_t count = field_numbers(fields, levels->highest_bytes, levels->count, LEVELS_BUCKETS);
     if (!fields->writing)
         levels->count = (uint32_t)count;
+
+    field_u64(fields, &pool->net_bytes);
 }
 
 static enum range_row_kind range_kind(const struct profile_range *range) {

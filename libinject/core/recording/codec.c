@@ -120,6 +120,7 @@ ALWAYS_INLINE void fields_memory(struct fields *fields, struct codec *codec, str
     field_u32(fields, &memory->device);
     field_u32(fields, &memory->kind);
     field_u32(fields, &memory->is_release);
+    field_u32(fields, &memory->is_inherited);
 }
 
 ALWAYS_INLINE void fields_values(struct fields *fields, struct codec *codec, struct event *event) {

@@ -108,6 +108,7 @@ struct event_memory {
     uint32_t device;
     uint32_t kind;
     uint32_t is_release;
+    uint32_t is_inherited; /* it stands for what an excerpt left out, and only moves the level */
 };
 
 #define ALLOCATOR_HOST UINT32_MAX

@@ -314,6 +314,8 @@ void walker_take_memory(struct walker *walker, const struct event *event) {
     uint64_t *total = place == PLACE_DEVICE ? &device->allocated_bytes : &walker->pinned_bytes;
     if (place != PLACE_MANAGED)
         change_total(total, facts);
+    if (facts->is_inherited)
+        return;
 
     struct walk_memory memory = {
         .device = &device->public,

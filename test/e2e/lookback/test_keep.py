@@ -41,6 +41,12 @@ def recent_detail(run):
     return report
 
 
+def test_memory_stays_known_when_its_allocation_has_given_way(machine):
+    report = recent_detail(machine.profile(f"init ; allocate 5000 ; {LONG_RUN}", keep="400kB"))
+    assert report["devices"][0]["peak_allocated_bytes"] == 5000
+    assert report["memory"]["ranges"] == []
+
+
 @pytest.mark.parametrize("setting", ["keep", "max_size"])
 def test_the_newest_detail_stays_and_the_totals_are_whole(machine, setting):
     run = machine.profile(LONG_RUN, **{setting: "400kB"})

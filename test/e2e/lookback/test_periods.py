@@ -58,6 +58,27 @@ def test_a_period_holds_the_work_that_was_launched_in_it(machine):
         assert report.range("serve")["wall_time"] is None
 
 
+def test_a_period_starts_with_the_memory_that_is_held(machine):
+    script = f"""init ; allocate 9000 ; allocate 5000 ; free 9000 ; {serving(10, 2)} ; mark change
+        push grow ; allocate 300 ; launch k us=1 ; pop ; sync"""
+    run = machine.profile(script)
+    (change,) = host_times(run, "mark")
+
+    report = run.report("--from", ns(change))
+    assert report["devices"][0]["peak_allocated_bytes"] == 5300
+    (row,) = report["memory"]["ranges"]
+    assert (row["name"], row["allocated_bytes"], row["peak_bytes"]) == ("grow", 300, 5300)
+
+    # This one has no allocation of its own.
+    before = run.report("--from", ns(host_times(run, "push")[0]), "--to", ns(change))
+    assert before["devices"][0]["peak_allocated_bytes"] == 5000
+
+    machine.gpuprof("export", "--from", ns(change), "-o", "period.json")
+    events = json.loads((machine.directory / "period.json").read_text())["traceEvents"]
+    levels = [e["args"] for e in events if e["ph"] == "C" and "allocated bytes" in e["name"]]
+    assert max(max(level.values()) for level in levels) == 5300
+
+
 def test_a_period_may_count_from_the_end_or_go_by_the_clock(machine):
     run = machine.profile(SERVER)
     events = list(recording.events(run.files(".gpuprof")[0]))

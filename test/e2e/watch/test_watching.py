@@ -68,6 +68,14 @@ def test_work_that_triples_between_windows_of_tracing_shows(machine, output, sta
     assert top_rows(top.text)["token"]["count"] == f"{token['count']:,}"
 
 
+def test_memory_that_was_allocated_earlier_shows(machine, output, start):
+    start(f"init ; allocate 3000000 ; allocate 500000 ; free 500000 ; {SLOW_LOOP}")
+    eventually(lambda: any(output.glob("*/*.snapshot")), 60)
+    with serving(output) as server:
+        eventually(lambda: server.scrape().value("device_allocated_bytes") == 3e6, 60)
+    eventually(lambda: " 3.00 MB" in said_by_top(machine), 60)
+
+
 def test_runs_come_and_go_and_a_killed_process_keeps_its_figures(machine, output, start):
     with serving(output) as server:
         scrape = Scraper(server)
