@@ -4,6 +4,7 @@
 #include <locale.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
@@ -27,9 +28,11 @@ static void do_until(const struct command *command) {
 }
 
 static void *thread_main(void *opener) {
+    static atomic_int named_count;
     char name[16];
     if (has_option(opener, "numbered"))
-        (void)snprintf(name, sizeof name, "%s%d", argument(opener), gettid());
+        (void)snprintf(name, sizeof name, "%s%d", argument(opener),
+                       atomic_fetch_add(&named_count, 1));
     else
         (void)snprintf(name, sizeof name, "%s", argument(opener));
     prctl(PR_SET_NAME, name);

@@ -63,9 +63,12 @@ def test_work_keeps_its_stream_as_ids_are_given_out_again(machine):
 
 
 def test_streams_that_have_gone_do_not_fill_a_trimmed_recording(machine):
-    run = machine.profile(f"init ; {serve(STREAM, 50_000)}", keep="800kB")
+    run = machine.profile(f"init ; {serve(STREAM, 50_000)}", keep="2MB")
     report = run.report()
     assert report.kernel("k")["count"] == 50_000 and not report.warns("keeps only aggregates")
+
+    events = recording.events(run.files(".gpuprof")[0])
+    assert sum(event["type"] == "queue" for event in events) < 40_000
 
     newest = run.report("--from", "0").kernel("k")
     assert newest["gpu_time_ns"] == 100 * newest["count"] > 0
