@@ -237,7 +237,8 @@ static uint64_t own_idle_ns(const struct idle_causes *idle, const struct lane_ca
 }
 
 /* Charges the gap from its start to the end of the lane's next call, and takes that part off. The
- * last call that began in the gap gets the rest, in which its work was on its way to the GPU. */
+ * last call that began in the gap gets the rest, in which its work was on its way to the GPU. That
+ * may be at the gap's very end, since an untraced copy is taken to start with its call. */
 static void charge_next_call(struct idle_causes *idle, struct lane *lane, struct interval *gap) {
     size_t index = lane->next_call;
     const struct lane_call *call = &lane->calls.items[index];
@@ -247,7 +248,7 @@ static void charge_next_call(struct idle_causes *idle, struct lane *lane, struct
         gap->start_ns = call->lasted.start_ns;
     }
 
-    bool is_last = index + 1 == lane->calls.count || call[1].lasted.start_ns >= gap->end_ns;
+    bool is_last = index + 1 == lane->calls.count || call[1].lasted.start_ns > gap->end_ns;
     uint64_t end_ns = is_last ? gap->end_ns : MIN(call->lasted.end_ns, gap->end_ns);
     if (end_ns > gap->start_ns) {
         charge(idle, &call->place, STACK_IDLE, call->place.is_slowed ? 1 : 0,
@@ -266,7 +267,7 @@ void idle_causes_charge(struct idle_causes *idle, uint32_t thread, struct interv
         return;
 
     while (gap.start_ns < gap.end_ns && lane->next_call < lane->calls.count &&
-           lane->calls.items[lane->next_call].lasted.start_ns < gap.end_ns)
+           lane->calls.items[lane->next_call].lasted.start_ns <= gap.end_ns)
         charge_next_call(idle, lane, &gap);
 }
 

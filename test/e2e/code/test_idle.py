@@ -1,7 +1,8 @@
 """Idle time by line, and the findings that name lines."""
 
+import pytest
 from pytest import approx
-from stack_recordings import MS, US, Program, line, training
+from stack_recordings import MS, PAGEABLE, PINNED, US, Program, line, training
 
 
 def idle_by_line(report):
@@ -50,6 +51,25 @@ def test_a_pause_shorter_than_the_samples_goes_to_its_own_line(report_of):
             program.wait()
     idle = idle_by_line(report_of(program))
     assert (idle[1], idle[2]) == (approx(499 * MS), approx(499 * 2 * US))
+
+
+@pytest.mark.parametrize("memory", [PAGEABLE, PINNED])
+@pytest.mark.parametrize("traced_steps", [60, 5])
+def test_a_pause_before_a_copy_goes_to_its_own_line(report_of, memory, traced_steps):
+    program = Program()
+    for step in range(60):
+        if step in (0, traced_steps):
+            program.trace(step == 0)
+        with program.at(line("a.py", 1)):
+            program.spend(40 * MS)
+        with program.at(line("a.py", 2)):
+            program.copy(1000, MS, memory)
+        with program.at(line("a.py", 3)):
+            program.launch("k", US)
+            program.wait()
+
+    idle = idle_by_line(report_of(program))
+    assert idle[1] == approx(59 * 40 * MS, rel=0.01) and idle.get(3, 0) < MS
 
 
 def test_host_work_while_the_gpu_is_busy_costs_nothing(report_of):
