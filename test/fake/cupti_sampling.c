@@ -9,7 +9,7 @@
 
 #include "fake_cupti.h"
 
-#define SAMPLE_BYTES 13000       /* in the hardware's buffer */
+#define SAMPLE_BYTES 16000       /* in the hardware's buffer */
 #define SWITCH_LATENCY_NS 300000 /* of a start and of a stop */
 #define CLOCK_MHZ 1700
 

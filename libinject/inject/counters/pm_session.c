@@ -4,7 +4,7 @@
 
 #include "core/resolve/metric_set.h"
 
-/* A sample takes about 13 kB on an H100. */
+/* A sample takes about 16 kB on an H100. */
 #define HARDWARE_BUFFER_BYTES (32U << 20)
 #define MAX_WORD_RUNS 100000
 

@@ -5,8 +5,7 @@
 
 #include "inject/counters/services.h"
 
-#define BURST_SAMPLES 256    /* what an image holds */
-#define BACKLOG_SAMPLES 1200 /* what can safely wait to be decoded */
+#define BURST_SAMPLES 256 /* what an image holds */
 
 struct pm_session {
     struct services *services;

@@ -8,7 +8,7 @@
 #define EXIT_WAIT_NS (10 * MILLISECOND_NS)
 
 /* New kernels keep a coarse burst going, up to this many samples. Decoding falls behind, and after
- * a piece that has filled the image, CUPTI gives no more until the stop. */
+ * a piece that has filled the image, CUPTI gives nothing of use. So it stops before that. */
 #define LONGEST_BURST_SAMPLES 720
 #define LEAST_INTERVAL_FOR_LONG_BURSTS_NS (80 * MICROSECOND_NS)
 
@@ -220,7 +220,8 @@ static step choose_when_running(struct bursts *bursts, uint64_t now_ns, uint64_t
     uint64_t interval_ns = bursts->session->interval_ns;
     uint64_t backlog_ns = now_ns - bursts->undecoded_since_ns;
     plan_end(bursts, now_ns);
-    if (!bursts->sampler->wanted || backlog_ns > BACKLOG_SAMPLES * interval_ns)
+    bool has_fallen_behind = can_run_long(bursts) && backlog_ns >= burst_length_ns(bursts);
+    if (!bursts->sampler->wanted || has_fallen_behind)
         return stop_burst;
 
     uint64_t image_ns = BURST_SAMPLES * interval_ns;
