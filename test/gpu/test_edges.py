@@ -27,6 +27,11 @@ def medians(texts):
     return [statistics.median(column) for column in zip(*map(numbers, texts), strict=True)]
 
 
+def least(texts):
+    """For figures that are the slowest of many, to which a busy host only adds."""
+    return [min(column) for column in zip(*map(numbers, texts), strict=True)]
+
+
 @pytest.mark.parametrize(("case", "count"), [("window", 4400), ("windows", 88000)])
 def test_a_window_over_a_graph_has_its_true_times(profile, case, count):
     report = profile(EDGES, case, capture="cudaProfilerApi").report()
@@ -53,10 +58,10 @@ def test_a_dependent_launch_starts_where_the_kernel_before_it_ends(profile):
 
 
 def test_the_programs_own_timings_are_native(profile, tmp_path):
-    native = medians(natively(tmp_path, EDGES, "timed") for _ in range(3))
-    profiled = medians(profile(EDGES, "timed").stdout for _ in range(3))
+    native = least(natively(tmp_path, EDGES, "timed") for _ in range(3))
+    profiled = least(profile(EDGES, "timed").stdout for _ in range(3))
     bare = {"CUDA_INJECTION64_PATH": FLOOR}
-    floor = medians(profile(EDGES, "timed", env=bare).stdout for _ in range(3))
+    floor = least(profile(EDGES, "timed", env=bare).stdout for _ in range(3))
     print("ms by events and by the host:", native, "native;", floor, "floor;", profiled, "profiled")
 
     # On a slow host, CUPTI alone adds a fifth to the first launch after a wait.
