@@ -3,8 +3,10 @@
 
 #include "app.h"
 
-static char text[4 << 20];
-static struct command commands[4096];
+#define MAX_SCRIPT_BYTES (4 << 20)
+#define MAX_COMMANDS 4096
+
+static struct command *commands;
 
 /* Numbers are whole, since a script may set a locale, which would change how strtod reads. */
 static int64_t parse_number(const char *word) {
@@ -75,13 +77,16 @@ bool script_load(const char *path, const struct verb *const *tables) {
     FILE *file = fopen(path, "re");
     if (!file)
         return false;
-    size_t size = fread(text, 1, sizeof text - 1, file);
+
+    char *text = fake_reserve(MAX_SCRIPT_BYTES);
+    size_t size = fread(text, 1, MAX_SCRIPT_BYTES - 1, file);
     text[size] = '\0';
     (void)fclose(file);
 
+    commands = fake_reserve(MAX_COMMANDS * sizeof *commands);
     char *rest = text;
     for (size_t i = 0; rest && *rest && *rest != '\n'; i++) {
-        if (i + 1 == ARRAY_SIZE(commands))
+        if (i + 1 == MAX_COMMANDS)
             fake_violation("the script has too many commands");
 
         split_words(&commands[i], strsep(&rest, "\n"));

@@ -5,7 +5,7 @@
 
 #include "fake_cupti.h"
 
-#define CUPTI_13_0 130000
+#define MAX_CUBIN_BYTES (1 << 20)
 #define FINALIZE_NS (250 * MILLISECOND_NS) /* several rounds of the library's worker */
 
 static _Atomic(CUpti_CallbackFunc) subscribed_callback;
@@ -90,11 +90,12 @@ static void on_resource(CUpti_CallbackId id, CUcontext context, void *descriptor
 }
 
 static void load_module(CUcontext context, const char *path) {
-    static char cubin[1 << 20];
     FILE *file = fopen(path, "re");
     if (!file)
         fake_violation("FAKE_CUBIN names no file");
-    size_t size = fread(cubin, 1, sizeof cubin, file);
+
+    char *cubin = fake_reserve(MAX_CUBIN_BYTES);
+    size_t size = fread(cubin, 1, MAX_CUBIN_BYTES, file);
     (void)fclose(file);
 
     CUpti_ModuleResourceData module = {.moduleId = 1, .cubinSize = size, .pCubin = cubin};

@@ -38,9 +38,12 @@ static uint32_t new_graph_id(void) {
 }
 
 struct CUgraph_st *new_graph(void) {
-    static struct CUgraph_st graphs[MAX_GRAPHS];
+    static struct CUgraph_st *graphs;
 
     fake_lock();
+    if (!graphs)
+        graphs = fake_reserve(MAX_GRAPHS * sizeof *graphs);
+
     struct CUgraph_st *graph = graphs;
     while (graph < graphs + MAX_GRAPHS && graph->id)
         graph++;

@@ -24,7 +24,7 @@ static atomic_int capture_count;
 static _Thread_local CUstream per_thread_stream;
 static _Thread_local CUstream destroyed_stream;
 
-static struct fake_work history[HISTORY_SIZE];
+static struct fake_work *history;
 static uint64_t history_count;
 
 /* A new stream takes the handle of the last one destroyed. */
@@ -89,6 +89,9 @@ static void place_on_timeline(struct CUstream_st *stream, struct fake_work *work
 
     stream->last_start_ns = work->start_ns;
     stream->busy_until_ns[work->device] = work->end_ns;
+
+    if (!history)
+        history = fake_reserve(HISTORY_SIZE * sizeof *history);
     history[history_count++ % HISTORY_SIZE] = *work;
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "fake.h"
@@ -60,6 +61,13 @@ const char *fake_rule_for(const char *variable, const char *name) {
     if (!rule || strncmp(rule, name, length) != 0 || rule[length] != ':')
         return NULL;
     return rule + length + 1;
+}
+
+void *fake_reserve(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        fake_violation("the fake is out of memory");
+    return memory;
 }
 
 void fake_violation(const char *what) {

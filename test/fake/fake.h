@@ -15,6 +15,7 @@
  *     FAKE_DRIVER_CALLS=ID      the first callback id that the driver lacks
  *     FAKE_FIRST_CORRELATION=N  where correlation ids start
  *     FAKE_HOST_CUPTI=FILE      the real CUPTI, which answers questions about metrics
+ *     FAKE_HOST_ANSWERS=DIR     where its answers are kept, so that each is asked for only once
  *     FAKE_CUBIN=FILE           a module that every new context loads
  *     FAKE_LSU                  loads and stores decide SM throughput
  *     FAKE_WITHHELD=timed       a flush gives finished work its times in a withheld buffer too
@@ -198,6 +199,10 @@ long fake_setting(const char *name, long fallback);
 
 /* What follows "NAME:" in a variable, or NULL if the variable is not about that name. */
 const char *fake_rule_for(const char *variable, const char *name);
+
+/* Zeroed memory for a big table, which is never freed. As a static array, all of it would be read
+ * by the leak check at every exit. It must not hold the only pointer to anything on the heap. */
+void *fake_reserve(size_t size);
 
 /* Ends the program: the tool did what the real thing would punish. */
 _Noreturn void fake_violation(const char *what);

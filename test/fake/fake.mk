@@ -6,7 +6,9 @@ LINK_FAKE = @mkdir -p $(@D); $(LINK) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../../lib' $^
 $(BUILD)/test/fake/libcuda.so.1: $(call fake_objects,driver*)
 	$(LINK_FAKE) -shared -Wl,-soname,$(@F),-Bsymbolic
 
+# It keeps the real CUPTI's answers in a format of its own, so a new one starts without any.
 $(BUILD)/test/fake/libcupti.so.13: $(call fake_objects,cupti_*) $(BUILD)/test/fake/libcuda.so.1
+	@rm -rf $(@D)/answers && mkdir $(@D)/answers
 	$(LINK_FAKE) -shared -Wl,-soname,$(@F),-Bsymbolic
 
 $(BUILD)/test/fake/libnvidia-ml.so.1: $(call fake_objects,nvml)
@@ -18,10 +20,10 @@ $(BUILD)/test/fake/app: $(call fake_objects,app*) $(BUILD)/test/fake/libcuda.so.
 $(BUILD)/test/fake/app-linked: $(call fake_objects,app*) $(BUILD)/test/fake/libcuda.so.1 $(BUILD)/lib/$(SONAME)
 	@$(LINK) -Wl,--no-as-needed,-rpath,'$$ORIGIN:$$ORIGIN/../../lib' $^ -ldl -o $@
 
-# The real CUPTI behind the fake needs its metric library, which a wheel's has on no search path.
+# The library loads the metric library that lies beside its CUPTI. The fake's is empty.
 $(BUILD)/test/fake/libnvperf_host.so:
 	@mkdir -p $(@D)
-	@ln -sf $(abspath $(dir $(CUPTI_LIBRARY)))/$(@F) $@
+	@$(LINK) -shared -x c /dev/null -o $@
 
 # A copy of the library whose calls can be made to fail.
 WRAPPED := dlsym malloc calloc realloc reallocarray aligned_alloc mmap strdup strndup \

@@ -35,6 +35,14 @@ struct fake_image {
     } rows[];
 };
 
+/* What a function of the real CUPTI gave. */
+struct fake_answer {
+    CUptiResult result;
+    char *bytes; /* the caller frees them */
+    size_t size;
+    bool is_recalled; /* the real CUPTI was asked earlier, perhaps by another process */
+};
+
 /* Whether activity records of kernels are on, and of which kind. */
 enum kernel_tracing { TRACING_OFF, TRACING_CONCURRENT, TRACING_SERIAL };
 
@@ -66,7 +74,12 @@ void fake_stop_tracing(void);
 void fake_write_record(void *record, CUpti_ActivityKind kind, const struct fake_work *work);
 void fake_write_green_context_record(void *record, unsigned sm_count);
 
-/* cupti_host.c */
+/* cupti_answers.c. A question is a hash of all that its answer depends on. */
+uint64_t fake_hash(uint64_t hash, const void *data, size_t size);
+bool fake_recall_answer(uint64_t question, struct fake_answer *answer);
+void fake_keep_answer(uint64_t question, const struct fake_answer *answer);
+
+/* cupti_values.c */
 size_t fake_image_size(size_t rows);
 void fake_image_clear(uint8_t *image, size_t size);
 

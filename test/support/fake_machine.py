@@ -32,8 +32,9 @@ def fake_environment():
     return clean_environment() | {
         "LD_LIBRARY_PATH": FAKE,
         "FAKE_HOST_CUPTI": REAL_CUPTI,
+        "FAKE_HOST_ANSWERS": FAKE / "answers",
         "GPUPROF_CUPTI": FAKE / "libcupti.so.13",
-        "ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0",
+        "ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0:handle_sigill=1",
         "LSAN_OPTIONS": f"suppressions={os.path.dirname(__file__)}/leaks.supp:print_suppressions=0",
         "TSAN_OPTIONS": f"suppressions={os.path.dirname(__file__)}/races.supp:"
         "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0",
@@ -60,6 +61,7 @@ class Machine:
     def __init__(self, directory):
         self.directory = directory
         self.serial = itertools.count()
+        self.variables = {}  # for all its programs
 
     def script(self, text):
         lines = (line.strip() for line in text.replace(" ; ", "\n").splitlines())
@@ -68,7 +70,8 @@ class Machine:
         return path
 
     def environment(self, env, settings):
-        return fake_environment() | INJECTED | setting_variables(settings) | (env or {})
+        usual = fake_environment() | INJECTED | self.variables
+        return usual | setting_variables(settings) | (env or {})
 
     def execute(self, command, env=None, status=0, **settings):
         done = execute(command, self.directory, self.environment(env, settings), status)

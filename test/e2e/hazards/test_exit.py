@@ -19,6 +19,12 @@ BUSY = "repeat 999999999 ; push a ; launch k ns=10 ; pop ; done"
 LEAVES_THREADS = {"TSAN_OPTIONS": fake_environment()["TSAN_OPTIONS"] + ":report_thread_leaks=0"}
 
 
+@pytest.fixture(autouse=True)
+def real_planning(machine):
+    """The exit can then come while a thread is inside the real CUPTI."""
+    machine.variables["FAKE_HOST_ANSWERS"] = None
+
+
 @pytest.mark.parametrize("counters", ["off", "sample", "replay"])
 @pytest.mark.parametrize("caller", ["main", "thread"])
 def test_exit_while_four_threads_launch_keeps_the_status(machine, caller, counters):

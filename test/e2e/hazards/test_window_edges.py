@@ -80,6 +80,7 @@ def test_launches_go_on_while_the_counters_are_taken_and_a_flush_lasts(machine, 
     spawn(script, {"FAKE_ENABLE_MS": NEVER_MS, "FAKE_FLUSH_MS": NEVER_MS}, capture="manual")
     run = Run(machine.directory, None)
     reach(machine, "warm")
+    eventually(lambda: run.files(".gpuprof"))
 
     def switch(verb, edge_count):
         machine.gpuprof(verb, run.output)
