@@ -1,7 +1,7 @@
 # The tests that need no GPU and no other tools. Included by the Makefile; it includes the makefile
 # of each folder of test in turn.
 
-.PHONY: test test-plain test-asan test-tsan test-outside test-programs sanitized-programs
+.PHONY: test test-plain test-asan test-tsan test-outside outside-tools test-programs sanitized-programs
 
 ifneq ($(filter-out test-gpu%,$(filter test% lint lint-c $(BUILD)/tidy/test/unit/% $(BUILD)/test/unit/%,$(MAKECMDGOALS))),)
 include $(DEPS)/test.mk
@@ -60,12 +60,21 @@ ifeq ($(SANITIZE),)
 		$(call OR_STARVED,alone) $(OR_NONE_PICKED)
 endif
 
+# With every field's code inlined and instrumented, this one file would take minutes to compile.
+ifneq ($(SANITIZE),)
+$(BUILD)/obj/libinject/core/recording/codec.o: TUNING += -Dalways_inline=unused
+endif
+
+# Undefined behaviour ends in an illegal instruction, whose stack ASan prints. UBSan's messages need
+# tables that double the cost of starting a program; for them, build anew with UBSAN_FLAGS empty.
+UBSAN_FLAGS ?= -fsanitize-undefined-trap-on-error
+
 # A sanitizer's reports need only line numbers, which are much quicker to compile.
-WITH_ASAN = BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1"
+WITH_ASAN = BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1 $(UBSAN_FLAGS)"
 WITH_TSAN = BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS="-O1 -g1"
 
 test-asan:
-	@$(MAKE) $(WITH_ASAN) test-plain
+	@ASAN_OPTIONS=handle_sigill=1 $(MAKE) $(WITH_ASAN) test-plain
 
 test-tsan:
 	@$(MAKE) $(WITH_TSAN) test-plain
@@ -80,7 +89,9 @@ test: test-programs
 	@$(MAKE) test-asan
 	@$(MAKE) test-tsan
 
-# Tests against other people's tools. The makefile of each suite adds its own.
+# Tests against other people's tools. The makefile of each suite adds its own, and the tools
+# that it downloads.
 test-outside:
+outside-tools:
 
 include $(wildcard test/*/*.mk test/outside/*/*.mk)

@@ -13,18 +13,13 @@ $(BUILD)/test/fuzz/%: $(BUILD)/obj/test/fuzz/%_fuzz.o $(BUILD)/obj/test/fuzz/fuz
 	@echo "link $@"
 	@$(LINK) -fsanitize=fuzzer $^ $(COMMAND_LIBRARIES) -o $@
 
-# With every field's code inlined and instrumented, clang takes minutes over this one file.
-ifneq ($(findstring fuzzer,$(SANITIZE)),)
-$(BUILD)/obj/libinject/core/recording/codec.o: TUNING += -Dalways_inline=unused
-endif
-
 fuzz-programs: $(FUZZ_TARGETS:%=$(BUILD)/test/fuzz/%)
 
 # The seeds are recorded on the fake, by the plain build.
 fuzz: all $(FAKES) $(DEPS)/pytest.mk
 	@command -v $(FUZZ_CC) >/dev/null || \
 		{ echo "Fuzzing needs clang and its libFuzzer; install them, or set FUZZ_CC." >&2; exit 1; }
-	@$(MAKE) BUILD=$(BUILD)/fuzz CC="$(FUZZ_CC)" WERROR= CFLAGS="-O1 -g" \
+	@$(MAKE) BUILD=$(BUILD)/fuzz CC="$(FUZZ_CC)" WERROR= CFLAGS="-O1 -g1" \
 		SANITIZE=fuzzer-no-link,address,undefined fuzz-programs
 	@PYTHONPATH=test/support:$(abspath $(DEPS)/python) TEST_BUILD=$(abspath $(BUILD)) \
 		TEST_CUPTI=$(abspath $(CUPTI_LIBRARY)) \

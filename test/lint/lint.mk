@@ -30,10 +30,13 @@ lint-c: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 ANALYZER_NODES ?= 20000
 ANALYZER_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
+# The program itself: the script in bin would start Python for each file.
+CLANG_TIDY = $(DEPS)/lint/clang_tidy/data/bin/clang-tidy
+
 # A file is checked again only when it, or a header that it includes, has changed.
 $(BUILD)/tidy/%.ok: % .clang-tidy $(DEPS)/lint.mk
 	@mkdir -p $(@D)
-	@$(LINTER)clang-tidy --quiet $< -- $(DEFINES) $(ANALYZER_FLAGS) > $@.log 2>&1 || \
+	@$(CLANG_TIDY) --quiet $< -- $(DEFINES) $(ANALYZER_FLAGS) > $@.log 2>&1 || \
 		{ cat $@.log; exit 1; }
 	@$(CC) $(DEFINES) -MM -MP -MT $@ -MF $@.d $<
 	@touch $@

@@ -2,6 +2,7 @@
 
 .PHONY: test-browser lint-html format-html chromium
 test-outside: test-browser
+outside-tools: $(DEPS)/playwright $(DEPS)/html-tools chromium
 
 # Playwright only drives the system's Chromium, and downloads no browser.
 $(DEPS)/playwright:

@@ -16,9 +16,11 @@ $(DEPS)/cuda-12 $(DEPS)/cuda-13 $(DEPS)/elftools:
 $(DEPS)/driver:
 	@$(FETCH_TOOL) conda $(@F) --no-deps cuda-compat-impl=595.45.04
 
+CUPTI_TOOLS := $(addprefix $(DEPS)/,$(CUPTI_VERSIONS:%=cupti-%.mk) cuda-12 cuda-13 driver elftools)
+
 test-outside: test-cupti
-test-cupti: test-programs $(CUPTI_VERSIONS:%=$(DEPS)/cupti-%.mk) \
-		$(addprefix $(DEPS)/,cuda-12 cuda-13 driver elftools)
+outside-tools: $(CUPTI_TOOLS)
+test-cupti: test-programs $(CUPTI_TOOLS)
 	@export PYTHONPATH=$(abspath $(DEPS)/elftools); TEST_CUPTI_VERSIONS="$(CUPTI_VERSIONS)" $(PYTEST) test/outside/cupti
 
 test-gpu-cupti: require-gpu all $(DEPS)/pytest.mk $(GPU_CUPTI_VERSIONS:%=$(DEPS)/cupti-%.mk) \

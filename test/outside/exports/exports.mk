@@ -3,6 +3,7 @@
 
 .PHONY: test-exports check-export export-tools
 test-outside: test-exports
+outside-tools: export-tools $(DEPS)/go
 
 EXPORT_TOOLS := $(DEPS)/export-tools
 

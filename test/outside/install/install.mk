@@ -10,6 +10,7 @@ $(DEPS)/install-tools:
 	@$(FETCH_TOOL) conda $(@F) cmake pkg-config zsh fish groff
 
 test-outside: test-install
+outside-tools: $(DEPS)/install-tools $(OUR_SYSROOT:=.mk) $(DEPS)/wheel.mk
 test-install: test-programs $(DEPS)/install-tools
 	@$(MAKE) packages
 	@$(MAKE) $(AS_RELEASE) $(addprefix $(RELEASE)/test/fake/,app libcupti.so.13)

@@ -11,5 +11,6 @@ $(DEPS)/matplotlib:
 	@$(FETCH_TOOL) pip $(@F) matplotlib==3.10.7
 
 test-outside: test-nsys
+outside-tools: $(NSIGHT) $(DEPS)/matplotlib
 test-nsys: test-programs $(NSIGHT) $(DEPS)/matplotlib
 	@TEST_NSIGHT=$(abspath $(NSIGHT)) $(PYTEST) test/outside/nsys

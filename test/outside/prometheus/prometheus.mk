@@ -3,5 +3,6 @@
 .PHONY: test-prometheus
 
 test-outside: test-prometheus
+outside-tools: $(DEPS)/prometheus.mk
 test-prometheus: all $(FAKES) $(BUILD)/test/fake/libnvperf_host.so $(DEPS)/prometheus.mk
 	@$(PYTEST) test/outside/prometheus

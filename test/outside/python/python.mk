@@ -2,6 +2,7 @@
 
 .PHONY: test-python pythons
 test-outside: test-python
+outside-tools: pythons
 
 # What each folder holds. gpuprof cannot read the first and the last.
 PYTHON_3.9 := python=3.9

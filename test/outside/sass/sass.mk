@@ -10,5 +10,6 @@ $(BUILD)/test/outside/sass/list_code: $(BUILD)/obj/test/outside/sass/list_code.o
 	@$(LINK) $^ $(COMMAND_LIBRARIES) -o $@
 
 test-outside: test-sass
+outside-tools: $(DEPS)/nvdisasm
 test-sass: $(BUILD)/test/outside/sass/list_code $(DEPS)/nvdisasm
 	@$(PYTEST) test/outside/sass
