@@ -115,8 +115,9 @@ def call_fields(payload):
     return [*launch, "symbol", "flags", "result", *own, *STACK]
 
 
-def events(path):
-    """The records of the types above, as dictionaries, with their strings looked up."""
+def events(path, on_gpu=True):
+    """The records of the types above, as dictionaries, with their strings looked up. It is much
+    quicker without those that have a time on the GPU."""
     strings = {0: ""}
     for _, records in blocks(path.read_bytes()):
         at, previous = 0, {}
@@ -124,6 +125,9 @@ def events(path):
             number, at = varint(records, at)
             size, at = varint(records, at)
             kind, names = RECORDS.get(number, (number, []))
+            if not on_gpu and "+gpu_time" in names:
+                at += size
+                continue
             if kind == "call":
                 names = names + call_fields(records[at : at + size])
             event = dict(fields(records[at : at + size], names, previous), type=kind)

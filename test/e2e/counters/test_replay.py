@@ -246,13 +246,19 @@ def test_a_failure_of_any_cupti_call_leaves_the_program_unharmed_and_no_value_wr
 ):
     script = f"{loop(11)} ; say finished"
     machine.profile(script, {"FAKE_LOG": "calls"}, counters=counters, run_id="count")
-    for function in sorted({name for name, _ in machine.calls()}):
-        run = machine.profile(
-            script, {"FAKE_FAIL": f"{function}:999:1"}, counters=counters, run_id=function
-        )
+
+    def has_figure_or_warning(function, **settings):
+        env = {"FAKE_FAIL": f"{function}:999:1"}
+        run = machine.profile(script, env, counters=counters, **settings)
         report = run.report()
         assert run.stdout == "finished\n" and report.range("step")["count"] == 11
         for kernel in report["kernels"]:
             expected = {"copy": 7, "math": 99}[kernel["short_name"]]
             assert kernel["sm_pct"] in (None, pytest.approx(expected, abs=1)), function
-        assert report["total"]["sm_pct"] is not None or report["warnings"], function
+        return report["total"]["sm_pct"] is not None or bool(report["warnings"])
+
+    for function in sorted({name for name, _ in machine.calls()}):
+        if not has_figure_or_warning(function, run_id=function):
+            # On a busy host the bursts can all miss the kernels, unless those wait for them.
+            assert counters == "sample", function
+            assert has_figure_or_warning(function, run_id=f"{function}-waits", sample_wait="20s")

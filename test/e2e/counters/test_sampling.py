@@ -164,7 +164,9 @@ def test_bursts_refine_then_back_off_and_stop_while_the_gpu_is_idle(machine):
     loop = f"repeat 2500 ; repeat 10 ; {pair} ; done ; sync ; done"
     run = sample(machine, f"init ; {loop} ; mark idle ; sleep 2500")
     idle_ns = next(
-        e["time"] for e in recording.events(run.files(".gpuprof")[0]) if e["type"] == "mark"
+        e["time"]
+        for e in recording.events(run.files(".gpuprof")[0], on_gpu=False)
+        if e["type"] == "mark"
     )
     starts, lengths = zip(*bursts(run), strict=True)
     gaps = [after - before for before, after in pairwise(starts)]

@@ -14,7 +14,7 @@ SPEND = f"{GRAPH} ; repeat 500 ; graph ; sync ; done"
 
 
 def changes(run):
-    events = recording.events(run.files(".gpuprof")[0])
+    events = recording.events(run.files(".gpuprof")[0], on_gpu=False)
     return [event["is_on"] for event in events if event["type"] == "tracing"]
 
 
