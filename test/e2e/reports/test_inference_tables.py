@@ -13,7 +13,9 @@ from pytest import approx
 
 
 def ranges_of(names_and_us):
-    return " ; ".join(f"push {word(name)} ; launch k us={us} ; pop" for name, us in names_and_us)
+    """Three of each: a range whose only instance the host holds up would stand out."""
+    ranges = " ; ".join(f"push {word(name)} ; launch k us={us} ; pop" for name, us in names_and_us)
+    return f"repeat 3 ; {ranges} ; done"
 
 
 def layer(name, mlp_us=40):
