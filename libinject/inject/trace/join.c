@@ -25,9 +25,9 @@ void join_init(struct join *join, struct emitter *emitter, uint64_t clock_offset
         .offset_ns = clock_offset_ns,
         .previous_offset_ns = clock_offset_ns,
         .adopts_until_ns = UINT64_MAX,
-        .feedback = FIRST_TRACING_FEEDBACK,
     };
 
+    feedback_learner_init(&join->learner);
     pending_init(&join->pending);
     kernel_configs_init(&join->configs, emitter);
     node_contexts_init(&join->contexts, emitter);
@@ -201,10 +201,17 @@ static void watch_kernel(struct join *join, const struct pending_launch *launch,
 
 static void note_queueing(struct join *join, const struct pending_launch *launch,
                           const struct event *first_work) {
-    uint64_t returned_ns = launch->start_ns + launch->duration_us * MICROSECOND_NS;
-    if (first_work->work.duration_ns)
-        tracing_feedback_add(&join->feedback, launch->kind == CALL_GRAPH,
-                             subtract_or_zero(first_work->time_ns, returned_ns));
+    if (!first_work->work.duration_ns)
+        return;
+
+    struct feedback_launch seen = {
+        .id = pending_id_of(&join->pending, launch),
+        .is_graph = launch->kind == CALL_GRAPH,
+        .follows_wait = launch->follows_wait,
+        .called = {launch->start_ns, launch->start_ns + launch->duration_us * MICROSECOND_NS},
+        .ran = {first_work->time_ns, first_work->time_ns + first_work->work.duration_ns},
+    };
+    feedback_learner_add(&join->learner, &seen);
 }
 
 static void send_joined_work(struct join *join, struct record *record,
@@ -407,7 +414,7 @@ void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns, u
     launched_ns = MIN(launched_ns, join->calls.earliest_ns);
     uint64_t time_ns = subtract_or_zero(MIN(known_ns, launched_ns), EARLY_START_NS);
 
-    join->feedback.settled_ns = subtract_or_zero(MIN(settled_ns, launched_ns), EARLY_START_NS);
+    join->learner.feedback.settled_ns = subtract_or_zero(MIN(settled_ns, launched_ns), EARLY_START_NS);
     if (emitter->event_count != sent->event_count)
         sent->busy_until_ns = now_ns;
     if (is_news(sent, launch, time_ns)) {

@@ -40,7 +40,7 @@ struct join {
     struct node_contexts contexts;
     struct memory_ledger memory;
     struct sent_watermark watermark;
-    struct tracing_feedback feedback;
+    struct feedback_learner learner;
     struct usual_times usual_times;
 
     uint64_t now_ns;             /* as the round's records began to come */

@@ -1,5 +1,8 @@
 #include "inject/trace/pending.h"
 
+/* A copy or a release of memory that takes this long has waited for the GPU. */
+#define BLOCKING_CALL_NS (100 * MICROSECOND_NS)
+
 /* How long a kernel's record is waited for after it should have come. */
 #define RECORD_PATIENCE_NS (10 * SECOND_NS)
 /* A launch that returned this many places after another is taken to have begun after it too. */
@@ -47,7 +50,13 @@ uint64_t pending_add(struct pending *pending, const struct call_entry *call, uin
         .awaits_counters = call_entry_is_measured(call),
         .measured = call_entry_is_measured(call),
         .has_memory_entry = call->has_memory_entry,
+        .follows_wait = pending->has_waited,
     };
+    if (call_launches_work(call->kind))
+        pending->has_waited = is_estimated;
+    if (!call_launches_kernels(call->kind) && duration_ns >= BLOCKING_CALL_NS)
+        pending->has_waited = true;
+
     if (!vector_push(&pending->launches, launch))
         return 0;
 

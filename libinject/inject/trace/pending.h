@@ -30,6 +30,7 @@ struct pending_launch {
     bool awaits_counters : 1;
     bool measured : 1;
     bool has_memory_entry : 1;
+    bool follows_wait : 1; /* as in feedback_launch */
 };
 
 struct pending {
@@ -37,6 +38,7 @@ struct pending {
     size_t head;               /* the launches before this one are retired */
     uint64_t first_id;         /* of launches.items[0] */
     struct map by_correlation; /* uint64_t ids */
+    bool has_waited;           /* since the last traced launch of work; the sequencer sets it too */
 
     /* Among the launches without work. */
     uint64_t awaited_count;  /* how many run kernels */

@@ -175,6 +175,7 @@ static void take_call(struct sequencer *sequencer, uint32_t thread, const struct
         const struct wait_entry *wait = entry_payload(entry);
         event.call.context = wait->context;
         event.call.stream = wait->stream;
+        sequencer->join.pending.has_waited = true;
     }
 
     if (can_have_records(sequencer, call))

@@ -3,9 +3,6 @@
 /* What tracing costs on an H200. The GPU's part always counts, and the host's part as far as the
  * GPU waits for the host. */
 #define LAUNCH_GPU_NS 400
-#define LAUNCH_HOST_NS 1000
-#define MOST_LAUNCH_HOST_NS 15000
-#define GAP_PER_COST 5
 #define GRAPH_HOST_NS 60000
 #define NODE_GPU_NS 220
 #define NODE_HOST_NS 600
@@ -33,11 +30,9 @@ void tracing_switch_init(struct tracing_switch *tracing, struct activity *activi
 
 /* The static functions are called locked. */
 
-/* The more that the host does between launches, the colder are the caches that tracing needs. */
 static uint64_t host_cost_ns(const struct tracing_switch *tracing, uint64_t now_ns) {
     uint64_t gap_ns = subtract_or_zero(now_ns, tracing->budget.earned_until_ns);
-    uint64_t cold_ns = MIN(gap_ns / GAP_PER_COST, MOST_LAUNCH_HOST_NS);
-    return MAX(LAUNCH_HOST_NS + stacks_cost_ns(), cold_ns);
+    return tracing_delay_ns(gap_ns, stacks_cost_ns());
 }
 
 static uint64_t cost_of(const struct tracing_switch *tracing, const struct graph_model *graph,
