@@ -9,7 +9,8 @@
 
 #include "fake_cupti.h"
 
-#define SAMPLE_BYTES 16000       /* in the hardware's buffer */
+/* In the hardware's buffer. A real sample takes four times as much, but tests crowd the host. */
+#define SAMPLE_BYTES 4000
 #define SWITCH_LATENCY_NS 300000 /* of a start and of a stop */
 #define CLOCK_MHZ 1700
 

@@ -4,8 +4,13 @@
 
 #include "core/resolve/metric_set.h"
 
-/* A sample takes about 16 kB on an H100. */
-#define HARDWARE_BUFFER_BYTES (32U << 20)
+/* The hardware's buffer is pinned on the host. It holds a burst, and what is sampled while the
+ * thread that is to stop the burst comes late. */
+#define SAMPLE_BYTES 16000 /* on an H100 */
+#define LATENESS_NS (8 * MILLISECOND_NS)
+#define LEAST_BUFFER_BYTES (10U << 20)
+#define MOST_BUFFER_BYTES (32U << 20)
+
 #define MAX_WORD_RUNS 100000
 
 struct word_run {
@@ -114,6 +119,12 @@ static int image_create(struct pm_session *session, struct error *error) {
     return code;
 }
 
+static size_t hardware_buffer_bytes(uint64_t interval_ns) {
+    size_t bytes = (BURST_SAMPLES + LATENESS_NS / interval_ns) * SAMPLE_BYTES;
+    size_t whole_mebibytes = bytes >> 20 << 20;
+    return MIN(MAX(whole_mebibytes, LEAST_BUFFER_BYTES), MOST_BUFFER_BYTES);
+}
+
 static int configure(struct pm_session *session, uint64_t interval_ns, struct error *error) {
     const struct tracer *tracer = session->services->tracer;
     struct device_description device;
@@ -127,7 +138,7 @@ static int configure(struct pm_session *session, uint64_t interval_ns, struct er
     CUPTI_PARAMS(config, PmSampling_SetConfig, .pPmSamplingObject = session->object,
                  .configSize = session->plan.config.size,
                  .pConfig = (const uint8_t *)session->plan.config.data,
-                 .hardwareBufferSize = HARDWARE_BUFFER_BYTES,
+                 .hardwareBufferSize = hardware_buffer_bytes(interval_ns),
                  .samplingInterval =
                      by_cycles ? interval_ns * device.attributes[DEVICE_SM_CLOCK_KHZ] / 1000000
                                : interval_ns,

@@ -220,7 +220,8 @@ static step choose_when_running(struct bursts *bursts, uint64_t now_ns, uint64_t
     uint64_t interval_ns = bursts->session->interval_ns;
     uint64_t backlog_ns = now_ns - bursts->undecoded_since_ns;
     plan_end(bursts, now_ns);
-    bool has_fallen_behind = can_run_long(bursts) && backlog_ns >= burst_length_ns(bursts);
+    bool has_fallen_behind =
+        interval_ns >= LEAST_INTERVAL_FOR_LONG_BURSTS_NS && backlog_ns >= burst_length_ns(bursts);
     if (!bursts->sampler->wanted || has_fallen_behind)
         return stop_burst;
 
