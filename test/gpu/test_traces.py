@@ -57,6 +57,16 @@ with jax.profiler.trace("logs"):
 """
 
 
+def busy_us(kernels):
+    """XLA starts some kernels early, while the one before them still runs."""
+    total_us = end_us = 0
+    for kernel in sorted(kernels, key=lambda kernel: kernel["ts"]):
+        start_us = max(kernel["ts"], end_us)
+        end_us = max(kernel["ts"] + kernel["dur"], end_us)
+        total_us += end_us - start_us
+    return total_us
+
+
 def test_a_trace_of_jax_gives_its_kernels_their_steps_and_operators(tmp_path):
     execute([sys.executable, "-c", JAX_PROGRAM], tmp_path, clean_environment())
     (path,) = tmp_path.glob("logs/plugins/profile/*/*.trace.json.gz")
@@ -67,6 +77,6 @@ def test_a_trace_of_jax_gives_its_kernels_their_steps_and_operators(tmp_path):
     report = Report(json.loads(execute(command, tmp_path, clean_environment()).stdout))
     step = report.range("ProfilerStep#N")
     assert step["count"] == 5 and step["kernel_count"] == len(kernels) > 0
-    assert step["gpu_time_ns"] / 1000 == pytest.approx(sum(k["dur"] for k in kernels), rel=0.01)
+    assert step["gpu_time_ns"] / 1000 == pytest.approx(busy_us(kernels), rel=0.01)
     operators = report["operators"]["by_name"]
     assert sum(row["self_device_time_ns"] for row in operators) >= 0.99 * step["gpu_time_ns"]

@@ -115,6 +115,13 @@ def test_what_jax_writes_on_a_cpu_gives_steps_and_ranges(report_of):
     assert report.range("ynn_fusion")["wall_time_ns"] == 38_057 + 5929 + 5108
 
 
+def test_what_jax_writes_on_a_gpu_gives_its_kernels_without_their_early_starts(report_of):
+    report = report_of(ROOT / "test/fixtures/jax-h200.trace.json.gz")
+    step = report.range("ProfilerStep#N")
+    assert (step["count"], step["kernel_count"], step["gpu_time_ns"]) == (5, 20, 288_032)
+    assert any("mlp/dot_general" in row["name"] for row in report["operators"]["by_name"])
+
+
 def test_null_is_no_name_but_the_word_is_one(report_of, tmp_path):
     events = [span(None, 0, 5), span("null", 10, 5)]
     report = report_of(write(tmp_path / "a.trace.json.gz", events))
