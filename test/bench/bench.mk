@@ -20,11 +20,12 @@ $(addprefix $(BUILD)/test/bench/,nvtx_pairs generate): $(BUILD)/%: $(BUILD)/obj/
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(COMMAND_LIBRARIES) -o $@
 
-bench-programs: all $(BUILD)/test/gpu/zoo $(BUILD)/test/gpu/untuned $(BUILD)/examples/gallery \
+bench-programs: all $(addprefix $(BUILD)/test/gpu/,edges untuned zoo) $(BUILD)/examples/gallery \
 	$(BENCH_PROGRAMS)
 
 # PARTS picks some of it, as in PARTS="nvtx inference:waited,storm". Only these need a GPU.
-GPU_PARTS := zoo pytorch inference% accuracy% explain% process graphs soak stalled_exit windows
+GPU_PARTS := zoo pytorch inference% accuracy% explain% process graphs soak stalled_exit \
+	timed windows
 bench: $(DEPS)/pytest.mk $(if $(filter $(GPU_PARTS),$(or $(PARTS),$(GPU_PARTS))),require-gpu)
 	@$(MAKE) bench-programs $(if $(filter fake_soak keep stacks watch collectives,$(or $(PARTS),stacks)),$(FAKES) \
 		$(addprefix $(BUILD)/test/fake/,libnvperf_host.so launcher.so))

@@ -9,6 +9,7 @@ from bench.parts import PROGRAMS, directory_for, profile, show, spread
 from bench.turns import time_in_turns
 from harness import BUILD, LIBRARY, Run, clean_environment, execute
 
+EDGES = BUILD / "test/gpu/edges"
 ZOO = BUILD / "test/gpu/zoo"
 
 
@@ -47,6 +48,22 @@ def bench_pytorch():
     size = run.files(".gpuprof")[0].stat().st_size
     show("that run's recording, per kernel", size / total["kernel_count"], "bytes", 32)
     show("that run's kernels without a time", total["untimed_count"])
+
+
+def slowest_timing_ms(library):
+    env = clean_environment() | {"CUDA_INJECTION64_PATH": library}
+    return float(execute([EDGES, "timed"], directory_for("timed"), env).stdout.split()[0])
+
+
+def bench_timed():
+    """The slowest of 16 launches that a program times with events, after a long wait"""
+    libraries = {"native": None, "floor": PROGRAMS / "floor.so", "gpuprof": LIBRARY}
+    runs = [{tool: slowest_timing_ms(path) for tool, path in libraries.items()} for _ in range(5)]
+    native_ms = median(run["native"] for run in runs)
+    for tool, target in (("floor", None), ("gpuprof", 1.2)):
+        ratios = [run[tool] / native_ms for run in runs]
+        detail = f"{spread(ratios)} of {native_ms:.3f} ms"
+        show(f"{tool} over native", median(ratios), "x", target, detail=detail)
 
 
 def run_steady(seconds, profiled):

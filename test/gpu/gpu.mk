@@ -13,7 +13,7 @@ $(addprefix $(BUILD)/test/gpu/,hazards reloaded memory_kinds partitions): NVCC_F
 $(addprefix $(BUILD)/test/gpu/,nested device_graph): NVCC_FLAGS := -rdc=true -lcudadevrt
 $(BUILD)/test/gpu/plugin: NVCC_FLAGS := -shared -Xcompiler -fPIC,-fvisibility-inlines-hidden,-fno-gnu-unique
 
-gpu-programs: examples $(GPU_PROGRAMS) $(BUILD)/test/bench/floor.so
+gpu-programs: examples $(GPU_PROGRAMS)
 
 require-gpu: $(BUILD)/examples/demo
 	@$< --check || { echo "This needs a GPU, and there is none here." >&2; exit 1; }

@@ -10,7 +10,6 @@ from pytest import approx
 pytestmark = pytest.mark.quick
 
 EDGES = BUILD / "test/gpu/edges"
-FLOOR = BUILD / "test/bench/floor.so"
 UNTUNED = BUILD / "test/gpu/untuned"
 GIB = 1 << 30
 
@@ -25,11 +24,6 @@ def numbers(text):
 
 def medians(texts):
     return [statistics.median(column) for column in zip(*map(numbers, texts), strict=True)]
-
-
-def least(texts):
-    """For figures that are the slowest of many, to which a busy host only adds."""
-    return [min(column) for column in zip(*map(numbers, texts), strict=True)]
 
 
 @pytest.mark.parametrize(("case", "count"), [("window", 4400), ("windows", 88000)])
@@ -57,16 +51,14 @@ def test_a_dependent_launch_starts_where_the_kernel_before_it_ends(profile):
     assert step["gpu_time_ns"] <= step["gpu_span_ns"] and not report["warnings"]
 
 
-def test_the_programs_own_timings_are_native(profile, tmp_path):
-    native = least(natively(tmp_path, EDGES, "timed") for _ in range(3))
-    profiled = least(profile(EDGES, "timed").stdout for _ in range(3))
-    bare = {"CUDA_INJECTION64_PATH": FLOOR}
-    floor = least(profile(EDGES, "timed", env=bare).stdout for _ in range(3))
-    print("ms by events and by the host:", native, "native;", floor, "floor;", profiled, "profiled")
-
-    # On a slow host, CUPTI alone adds a fifth to the first launch after a wait.
-    assert profiled[0] <= max(1.2 * native[0], 1.1 * floor[0])
-    assert profiled[1] <= max(1.4 * native[1], 1.2 * floor[1])
+def test_no_burst_or_set_up_falls_into_the_programs_own_timings(profile, tmp_path):
+    """Either would add 0.5 ms or more. The benchmark's part `timed` has the finer figures."""
+    native = medians(natively(tmp_path, EDGES, "timed") for _ in range(3))
+    runs = [profile(EDGES, "timed") for _ in range(3)]
+    profiled = medians(run.stdout for run in runs)
+    print("ms by events and by the host:", native, "native;", profiled, "profiled")
+    assert profiled == approx(native, abs=0.2)
+    assert not any("overflowed" in run.stderr for run in runs)
 
 
 def test_a_single_timed_launch_gets_its_counters(profile, tmp_path):
