@@ -77,7 +77,10 @@ static void switch_tracing(struct window *window, bool on) {
         observer->pause_pc_sampling(observer->context, true);
 
     window->is_tracing = on;
-    if (activity_set_enabled(window->activity, on, &error))
+    launch_barrier_shut(&window->tracer->barrier);
+    int code = activity_set_enabled(window->activity, on, &error);
+    launch_barrier_open(&window->tracer->barrier);
+    if (code)
         tracer_warn("tracing could not be switched %s: %s", on ? "on" : "off", error.message);
 
     if (observer->pause_pc_sampling)

@@ -54,6 +54,10 @@ static long void_every;
 static atomic_long record_count;
 static atomic_size_t dropped_count;
 
+/* A thread gets no more records once tracing was switched on while it stood at a full queue. */
+static _Thread_local bool was_tracing_as_call_began;
+static _Thread_local bool has_met_switch;
+
 static bool has_start_and_end(CUpti_ActivityKind kind) {
     return kind != CUPTI_ACTIVITY_KIND_MEMORY2 && kind != CUPTI_ACTIVITY_KIND_MEMORY_POOL &&
            kind != CUPTI_ACTIVITY_KIND_CONTEXT;
@@ -238,7 +242,16 @@ static void add_records(struct fake_work work, CUpti_ProfilerReplayMode replay) 
         add_record_of_own_kernel(kind, work.correlation);
 }
 
+void fake_trace_begin_call(void) {
+    was_tracing_as_call_began = kernel_tracing() != TRACING_OFF;
+}
+
 void fake_trace_work(struct fake_work *work) {
+    if (work->kernel.finds_queue_full && !was_tracing_as_call_began &&
+        kernel_tracing() != TRACING_OFF)
+        has_met_switch = true;
+    if (has_met_switch)
+        return;
     if (work->kernel.is_unseen || (work->follows_condition && fake_version() == CUPTI_12_6))
         return;
 

@@ -74,6 +74,8 @@ static void on_call(struct fake_call *call, bool is_entry) {
         data.contextUid = fake_context_id(data.context->device);
 
     callback(subscriber_context, CUPTI_CB_DOMAIN_DRIVER_API, (CUpti_CallbackId)call->id, &data);
+    if (is_entry)
+        fake_trace_begin_call();
 }
 
 static void on_resource(CUpti_CallbackId id, CUcontext context, void *descriptor) {

@@ -66,6 +66,7 @@ void fake_take_counters(int device, const char *violation);
 void fake_release_counters(int device);
 
 /* cupti_activity.c */
+void fake_trace_begin_call(void); /* after the subscriber has been told of it */
 void fake_trace_work(struct fake_work *work);
 void fake_trace_green_context(unsigned sm_count);
 void fake_stop_tracing(void);

@@ -138,6 +138,12 @@ static void unrecorded_launch_enter(struct thread_state *state, struct call_clas
     if (UNLIKELY(*kernel_count < UNRECORDED_KERNELS_COUNTED) && call_launches_kernels(class.kind))
         (*kernel_count)++;
 
+    if (call_launches_work(class.kind) && !state->is_inside_barrier) {
+        launch_barrier_enter(&state->tracer->barrier);
+        state->is_inside_barrier = true;
+        state->barrier_correlation = call->correlationId;
+    }
+
     stacks_of_launch(state->journal->thread, STACK_NOT_NEEDED);
     if (!observer->launch_unrecorded)
         return;
@@ -326,8 +332,19 @@ static void launch_exit(struct thread_state *state, struct call_class class,
     state->in_launch = false;
 }
 
+static void leave_barrier(struct thread_state *state, struct call_class class,
+                          const CUpti_CallbackData *call) {
+    if (!call_launches_work(class.kind) || state->barrier_correlation != call->correlationId)
+        return;
+
+    state->is_inside_barrier = false;
+    launch_barrier_leave(&state->tracer->barrier);
+}
+
 void calls_exit(struct thread_state *state, struct call_class class, const CUpti_CallbackData *call,
                 int result) {
+    if (UNLIKELY(state->is_inside_barrier))
+        leave_barrier(state, class, call);
     if (is_current_launch(state, class, call)) {
         launch_exit(state, class, call, result);
         return;

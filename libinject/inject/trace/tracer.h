@@ -7,6 +7,7 @@
 #include "inject/stacks/stacks.h"
 #include "inject/trace/entries.h"
 #include "inject/trace/journal.h"
+#include "inject/trace/launch_barrier.h"
 #include "inject/trace/launch_models.h"
 #include "inject/trace/rare_events.h"
 #include "inject/trace/routine_state.h"
@@ -115,6 +116,7 @@ struct tracer {
     atomic_bool has_peers;     /* it could copy to the memory of another context or GPU */
 
     struct set_up_time counter_set_up;
+    struct launch_barrier barrier;
     atomic_uint unrecorded_kernel_count; /* of launches outside the window, up to the limit above */
 
     /* What a kernel could be waiting for. */
@@ -190,6 +192,8 @@ struct thread_state {
     struct range_path range_path;
 
     bool in_launch;
+    bool is_inside_barrier;
+    uint32_t barrier_correlation; /* of the call that is */
     struct routine_state routine;
     struct launch_site site;      /* valid while in_launch, unless the launch is routine */
     struct call_stack wait_stack; /* of the wait that the thread is in */

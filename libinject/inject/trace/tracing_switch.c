@@ -12,6 +12,8 @@
  * goes on for a while, since it has to be paid for in any case. But it does begin. */
 #define STOPPING_WAIT_NS (200 * MICROSECOND_NS)
 #define BEGINNING_WAIT_NS MILLISECOND_NS
+/* Or this long, if they launch kernels. They then stand at a full queue, so the GPU has work. */
+#define FULL_QUEUE_WAIT_NS (250 * MILLISECOND_NS)
 #define RETRY_FUNDS_NS (2 * MILLISECOND_NS)
 
 void tracing_switch_init(struct tracing_switch *tracing, struct activity *activity, double share) {
@@ -56,13 +58,24 @@ static bool await_launches(const struct tracing_switch *tracing, uint64_t wait_n
     return true;
 }
 
+/* A launch that meets the beginning can cost its thread all later records. */
+static void await_launches_to_begin(const struct tracing_switch *tracing) {
+    if (await_launches(tracing, BEGINNING_WAIT_NS))
+        return;
+
+    uint64_t deadline_ns = clock_now_ns() + FULL_QUEUE_WAIT_NS;
+    while (tracing->gate.launches_in_progress > tracing->transfers_in_progress &&
+           clock_now_ns() < deadline_ns)
+        clock_sleep_ns(STOPPING_WAIT_NS);
+}
+
 /* If CUPTI refuses, it is left on, or as near as it will go. */
 static void set_resting(struct tracing_switch *tracing, bool is_resting) {
     static atomic_bool warned;
     tracing->gate.open_until_ns = 0;
     tracing->gate.epoch++;
     if (!is_resting)
-        await_launches(tracing, BEGINNING_WAIT_NS);
+        await_launches_to_begin(tracing);
 
     struct error error;
     tracing->is_resting = is_resting;
@@ -257,6 +270,8 @@ void tracing_switch_enter(struct tracing_switch *tracing, struct thread_state *s
 
     site->call_flags = flags;
     site->is_budgeted = true;
+    if (!call_launches_kernels(site->kind))
+        tracing->transfers_in_progress++;
     tracing->gate.launches_in_progress++;
     pthread_mutex_unlock(&tracing->mutex);
 }
@@ -279,6 +294,9 @@ static void learn_from_launch(struct tracing_switch *tracing, const struct launc
  */
 void tracing_switch_exit(struct tracing_switch *tracing, const struct launch_site *site,
                          bool was_recorded) {
+    if (!call_launches_kernels(site->kind))
+        tracing->transfers_in_progress--;
+
     /* A replayed kernel's record has no time that others could take. */
     bool can_teach = was_recorded && !(site->call_flags & CALL_UNTRACED) && !site->measured;
     if (!can_teach || (!site->graph && site->model.novelty == LAUNCH_KNOWN)) {

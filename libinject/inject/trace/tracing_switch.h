@@ -22,8 +22,9 @@
 struct tracing_switch {
     struct routine_gate gate;
     struct activity *activity;
-    atomic_uint teaching_count; /* of launches that have returned, and have a model to add */
-    atomic_uint hold_count;     /* while this is not 0, everything is traced */
+    atomic_uint transfers_in_progress; /* among the gate's launches */
+    atomic_uint teaching_count;        /* of launches that have returned, and have a model to add */
+    atomic_uint hold_count;            /* while this is not 0, everything is traced */
 
     pthread_mutex_t mutex; /* guards the rest */
     struct budget budget;

@@ -98,3 +98,16 @@ def test_launches_go_on_while_the_counters_are_taken_and_a_flush_lasts(machine, 
     reach(machine, "served_after")
     assert functions(machine).count("cuptiProfilerInitialize") == 1
     assert not events_of(run, "stall")
+
+
+def test_windows_over_a_thread_that_keeps_the_queue_full_have_their_times(machine, spawn):
+    spawn("init ; touch made ; launch k us=2000 times=100000 queue_full=1", capture="manual")
+    run = Run(machine.directory, None)
+    reach(machine, "made")
+
+    for window in range(1, 4):
+        eventually(lambda count=window: machine.calls().count(TRACING_OFF) == count)
+        timed_count = len(events_of(run, "kernel"))
+        machine.gpuprof("start", run.output)
+        eventually(lambda count=timed_count: len(events_of(run, "kernel")) > count + 10)
+        machine.gpuprof("stop", run.output)

@@ -133,6 +133,15 @@ def test_a_copy_in_a_capture_is_not_counted_as_one_that_ran(machine):
     assert uploads["count"] == 1000
 
 
+def test_a_window_waits_for_a_thread_that_stands_at_a_full_queue(machine):
+    slow = "launch slow us=100000 stream=1 queue_full=1 common=1"
+    script = f"""{slow} ; {SPEND}
+        thread 1 ; {slow} times=2 ; launch after us=5 stream=1 ; done
+        sleep 30 ; launch new us=5 ; join ; sync"""
+    report = machine.profile(f"init ; {script}", overhead="0%").report()
+    assert report.kernel("after")["gpu_time_ns"] == 5000
+
+
 def test_threads_that_launch_at_once_lose_nothing(machine):
     launcher = (
         "thread {0} ; repeat 30 ; launch k ns=200 times=1000 stream={0} ; sleep 1 ; done ; done"
