@@ -248,7 +248,7 @@ class Program:
         return directory
 
 
-def training(steps=40, first_line=30, loader_ms=40, optimizer=True):
+def training(steps=40, first_line=30, loader_ms=40, optimizer=True, traced_every=1):
     """As a plain PyTorch program, with four things planted that leave the GPU idle."""
     program = Program()
 
@@ -267,7 +267,9 @@ def training(steps=40, first_line=30, loader_ms=40, optimizer=True):
     with at(-1):
         program.copy(1 << 20, 100 * US)
         program.spend(500 * MS)
-    for _ in range(steps):
+    for step in range(steps):
+        if traced_every > 1 and (step == 0 or program.is_traced != (step % traced_every < 2)):
+            program.trace(step % traced_every < 2)
         with at(1, loader):
             with program.at(line("/work/train.py", 7, "Images.__getitem__")):
                 program.spend(loader_ms * MS * 3 // 4)

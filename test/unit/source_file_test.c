@@ -21,6 +21,9 @@ static void paths_tell_the_users_code_from_what_is_installed(void **state) {
         {"<frozen runpy>", true, true, "<frozen runpy>"},
         {"<eval_with_key>.3", true, true, "<eval_with_key>.3"},
         {"/tmp/torchinductor_a/x/cx.py", true, true, "cx.py"},
+        {"/cache/ki/ckic2nnsypoezuhkgqsjzsdctx62b4h2z2yjspmdn4bpgvw3uztj.py", true, true,
+         "ckic2nnsypoezuhkgqsjzsdctx62b4h2z2yjspmdn4bpgvw3uztj.py"},
+        {"/cache/compile.py", false, false, "compile.py"},
         {"/usr/lib/x86_64-linux-gnu/libc.so.6", true, true, "libc.so.6"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #define LONGEST_KERNEL_NAME 240
+#define INDUCTOR_NAME_LENGTH 52
 
 static const char *const package_folders[] = {"/site-packages/", "/dist-packages/"};
 
@@ -67,7 +68,17 @@ static const char *path_in_package(const char *path) {
     return NULL;
 }
 
+/* TorchInductor's cache can be anywhere, but it names each file by a hash in base 32. */
+static bool is_named_by_inductor(const char *path) {
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz234567");
+    return *name == 'c' && length == INDUCTOR_NAME_LENGTH && text_equal(name + length, ".py");
+}
+
 static bool belongs_to_system(const char *path) {
+    if (is_named_by_inductor(path))
+        return true;
     if (*path == '<')
         return !starts_with_any(path, typed_prefixes, ARRAY_SIZE(typed_prefixes));
 

@@ -9,8 +9,9 @@ def idle_by_line(report):
     return {row["line"]: row["idle_ns"] for row in report["code"] if row["idle_ns"]}
 
 
-def test_findings_name_the_lines_in_the_order_of_their_cost(report_of):
-    report = report_of(training())
+@pytest.mark.parametrize("traced_every", [1, 10])
+def test_findings_name_the_lines_in_the_order_of_their_cost(report_of, traced_every):
+    report = report_of(training(traced_every=traced_every))
     found = [finding for finding in report["findings"] if finding["file"]]
     assert [(finding["kind"], finding["line"]) for finding in found] == [
         ("loader_line", 31),
