@@ -10,6 +10,7 @@
 #include "core/config/settings.h"
 
 #define MAX_GENERATIONS 64
+#define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 #define RUN_ID_VARIABLE SETTING_VARIABLE_PREFIX "RUN_ID"
 
 struct relative {
@@ -84,14 +85,44 @@ static bool belong_together(const struct relative *child, const struct relative 
            rank_was_started_by_peer(child->info.pid, parent->info.pid);
 }
 
-struct process_info ancestry_find_outermost(bool is_rank) {
-    struct relative child = {0};
-    struct relative parent = {0};
-    if (!is_rank && !getenv(RUN_ID_VARIABLE)) {
-        process_info_read(getpid(), &child.info);
-        return child.info;
+static bool has_loaded_gpuprof(pid_t pid) {
+    struct buffer maps = {0};
+    process_read_file(pid, "maps", &maps);
+    bool has_loaded = strstr(buffer_text(&maps), "/libgpuprof.so") != NULL;
+    buffer_free(&maps);
+    return has_loaded;
+}
+
+/* Python copies its environment as it starts, before CUDA loads gpuprof. A child that is given that
+ * copy, as torch.compile's workers are, lacks the variable that names its parent's launch. */
+static struct process_info find_outermost_injected(void) {
+    struct process_info outermost = {0};
+    process_info_read(getpid(), &outermost);
+    const char *own = getenv(INJECTION_VARIABLE);
+    if (!own || getenv(INHERITED_VARIABLE))
+        return outermost;
+
+    struct relative ancestor = {.info = outermost};
+    for (int generation = 0; generation < MAX_GENERATIONS; generation++) {
+        if (!relative_read(ancestor.info.parent, &ancestor))
+            break;
+        const char *theirs = process_variable(&ancestor.environment, INJECTION_VARIABLE);
+        if (!theirs || !text_equal(own, theirs))
+            break;
+        if (has_loaded_gpuprof(ancestor.info.pid))
+            outermost = ancestor.info;
     }
 
+    relative_free(&ancestor);
+    return outermost;
+}
+
+struct process_info ancestry_find_outermost(bool is_rank) {
+    if (!is_rank && !getenv(RUN_ID_VARIABLE))
+        return find_outermost_injected();
+
+    struct relative child = {0};
+    struct relative parent = {0};
     relative_read(getpid(), &child);
     for (int generation = 0; generation < MAX_GENERATIONS; generation++) {
         if (!relative_read(child.info.parent, &parent) ||

@@ -161,6 +161,17 @@ def test_a_loop_in_one_step_pairs_its_programs_however_far_a_rank_is_ahead(machi
     assert contents(machine) == whole_jobs(3)
 
 
+@plain_only
+@pytest.mark.parametrize("shell", [[], ["sh", "-c", '"$@"; true', "sh"]])
+def test_a_child_that_gets_pythons_copy_of_the_environment_stays_in_the_run(machine, shell):
+    program = """import ctypes, os, subprocess, sys
+assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+subprocess.run(sys.argv[1:], env=dict(os.environ), check=True)"""
+    words = [sys.executable, "-c", program, *shell, APP, work(machine, 0)]
+    run = machine.execute(words, counters="off")
+    assert len(list(run.output.iterdir())) == 1 and len(run.files(".gpuprof")) == 2
+
+
 def test_a_ranks_children_stay_with_it_though_it_never_loads_gpuprof(machine):
     program = "import subprocess, sys\nfor _ in 'ab': subprocess.run(sys.argv[1:], check=True)"
     for rank in (0, 1):
