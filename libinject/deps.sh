@@ -245,7 +245,7 @@ prometheus) [ -e "$dir/debian/usr/bin/promtool" ] || need_prometheus ;;
 sysroot) sysroot ;;
 wheel) [ -e "$dir/wheel/hatchling" ] || fetch_python "$dir/wheel" 'hatchling>=1.27,<2' ;;
 cupti-*) cupti "${2#cupti-}" ;;
-pip) fetch_python "$dir/$3" "${@:4}" ;;
+pip) fetch_python "$dir/$3" --no-compile "${@:4}" ;; # the tests import little of these
 conda) fetch_conda "$dir/$3" "${@:4}" ;;
 *) die "there is nothing named '$2' to fetch" ;;
 esac

@@ -1,11 +1,13 @@
 """Whichever headers built it, gpuprof means the same to every CUPTI from 12.6 Update 2 on."""
 
 import re
+import shutil
 from functools import cache
+from pathlib import Path
 
 import pytest
 from declarations import VERSIONS, declarations_of, include_flags
-from harness import ROOT, clean_environment, execute
+from harness import BUILD, ROOT, clean_environment, execute
 
 OLDEST, *LATER = VERSIONS
 TEXT = "\n".join(path.read_text() for path in (ROOT / "libinject").rglob("*.[ch]"))
@@ -33,8 +35,29 @@ def lost_fields(old, new):
     }
 
 
+def objects_without_cuda(version):
+    """Those of the plain build that include none of the headers, not even through ours."""
+    directories = [Path(flag.removeprefix("-isystem")) for flag in include_flags(version)]
+
+    @cache
+    def includes_cuda(source):
+        names = re.findall(r'#\s*include [<"](.*?)[>"]', (ROOT / source).read_text())
+        return any((directory / name).exists() for name in names for directory in directories)
+
+    for source in (ROOT / "libinject").rglob("*.c"):
+        built = Path("obj", source.relative_to(ROOT)).with_suffix(".o")
+        sources = re.findall(r"\S+\.[ch]\b", (BUILD / built).with_suffix(".d").read_text())
+        if not any(map(includes_cuda, sources)):
+            yield built
+
+
 @pytest.mark.parametrize("version", [OLDEST, VERSIONS[-1]])
 def test_the_product_compiles_with_the_oldest_and_newest_headers(version, tmp_path):
+    for built in objects_without_cuda(version):
+        (tmp_path / built).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(BUILD / built, tmp_path / built)
+    assert not (tmp_path / "obj/libinject/cuda/cupti_api.o").exists()
+
     flags = f"CUDA_INCLUDES={' '.join(include_flags(version))}"
     command = ["make", "-s", f"BUILD={tmp_path}", flags, "CFLAGS=-O0", "WERROR=-Werror"]
     execute(command, ROOT, clean_environment(), timeout=900)

@@ -12,7 +12,7 @@ EXPORT_TOOLS := $(DEPS)/export-tools
 # web UI, and so the same program as WebAssembly.
 $(EXPORT_TOOLS)/.ok: test/outside/exports/requirements.txt
 	@PIP_ROOT_USER_ACTION=ignore $(PYTHON) -m pip install --quiet --disable-pip-version-check \
-		--upgrade --no-deps --target $(@D) -r $<
+		--upgrade --no-deps --no-compile --target $(@D) -r $<
 	@touch $@
 
 # From 1.24 on, Go compiles its pprof on first use, which takes most of a minute.
