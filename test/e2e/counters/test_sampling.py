@@ -111,9 +111,12 @@ def test_kernels_that_cannot_be_told_apart_are_withheld_but_their_range_is_not(m
 
 def test_a_kernel_that_no_burst_met_says_so(machine):
     script = f"init ; {LOOP.format(n=300)} ; sleep 500 ; launch once us=2 sm=55 ; sync"
-    run = sample(machine, script)
-    assert run.report().kernel("once")["counters"]["flags"] == ["missed"]
-    assert "--sample-wait" in run.stderr
+    for attempt in range(3):  # bursts come at random times, so one may happen to meet it
+        run = sample(machine, script, run_id=attempt)
+        flags = run.report().kernel("once")["counters"]["flags"]
+        if "too_short" not in flags:
+            break
+    assert flags == ["missed"] and "--sample-wait" in run.stderr
 
 
 def test_sm_throughput_that_the_mio_queue_decides_is_completed_in_a_longer_run(machine):
