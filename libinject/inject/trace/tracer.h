@@ -104,7 +104,7 @@ struct tracer {
     struct tracer_observer observer;
     struct driver driver;
     struct cupti cupti;
-    struct tracing_switch *tracing_switch; /* NULL if the settings have everything traced */
+    struct tracing_switch *_Atomic tracing_switch; /* NULL if the settings have everything traced */
 
     atomic_bool recording;       /* whether calls and GPU work are; ranges are always followed */
     atomic_int stream_captures;  /* how many are in progress */
