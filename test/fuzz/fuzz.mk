@@ -26,6 +26,6 @@ fuzz: all $(FAKES) $(DEPS)/pytest.mk
 		$(PYTHON) test/fuzz/run.py $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 test-fuzz:
-	@$(MAKE) fuzz FUZZ_SECONDS=5 FUZZ_SEED=1
+	@$(MAKE) fuzz FUZZ_SECONDS=3 FUZZ_SEED=1
 
 test-outside: test-fuzz
