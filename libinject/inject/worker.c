@@ -42,7 +42,8 @@ enum round {
 static void take_in(struct worker *worker, struct activity *activity) {
     intake_run(worker->sequencer, activity, counters_samples_from_ns(worker->counters));
     if (activity && worker->tracer->tracing_switch)
-        tracing_switch_learn(worker->tracer->tracing_switch, &worker->sequencer->join.learner.feedback);
+        tracing_switch_learn(worker->tracer->tracing_switch,
+                             &worker->sequencer->join.learner.feedback);
 }
 
 /* A flush is waited for as long as it brings the work of recorded launches. At exit those are

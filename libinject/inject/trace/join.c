@@ -414,7 +414,8 @@ void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns, u
     launched_ns = MIN(launched_ns, join->calls.earliest_ns);
     uint64_t time_ns = subtract_or_zero(MIN(known_ns, launched_ns), EARLY_START_NS);
 
-    join->learner.feedback.settled_ns = subtract_or_zero(MIN(settled_ns, launched_ns), EARLY_START_NS);
+    join->learner.feedback.settled_ns =
+        subtract_or_zero(MIN(settled_ns, launched_ns), EARLY_START_NS);
     if (emitter->event_count != sent->event_count)
         sent->busy_until_ns = now_ns;
     if (is_news(sent, launch, time_ns)) {
