@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 #define LONGEST_KERNEL_NAME 240
@@ -70,8 +71,7 @@ static const char *path_in_package(const char *path) {
 
 /* TorchInductor's cache can be anywhere, but it names each file by a hash in base 32. */
 static bool is_named_by_inductor(const char *path) {
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = file_base_name(path);
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz234567");
     return *name == 'c' && length == INDUCTOR_NAME_LENGTH && text_equal(name + length, ".py");
 }
@@ -126,9 +126,5 @@ bool source_function_wraps_stub(const char *name, const char *stub) {
 
 const char *source_file_short_name(const char *path) {
     const char *in_package = path_in_package(path);
-    if (in_package)
-        return in_package;
-
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    return in_package ? in_package : file_base_name(path);
 }
