@@ -229,11 +229,25 @@ static void judge_line(const struct line_finder *finder, size_t index, struct fi
     }
 }
 
+/* A step's time may come from the untraced steps alone, but a line's cost comes from all. If the
+ * others were idle for longer, that time is in the costs, and so must be in what they are part of.
+ */
+static double step_with_all_idle_ns(const struct line_finder *finder) {
+    uint64_t idle_ns = 0;
+    for (size_t i = 0; i < finder->code->lines.count; i++)
+        idle_ns += finder->lines[i].loading_ns + finder->lines[i].other_ns;
+
+    const double *mean_ns = finder->summary->overview.mean_ns;
+    double busy_ns = mean_ns[COST_KERNEL] + mean_ns[COST_MEMCPY] + mean_ns[COST_MEMSET];
+    return fmax(mean_ns[COST_TOTAL], busy_ns + per_step(finder, idle_ns));
+}
+
 static bool find_lines(struct line_finder *finder) {
     const struct code_summary *code = finder->code;
     VECTOR_FOR_EACH (cost, &code->costs)
         if (cost->kind == STACK_IDLE && !add_idle_time(finder, cost))
             return false;
+    finder->step_ns = step_with_all_idle_ns(finder);
 
     struct finding kept[MOST_FINDINGS] = {0};
     for (size_t i = 0; i < code->lines.count; i++)
@@ -280,7 +294,6 @@ bool find_costly_lines(struct summary *summary) {
         .code = &summary->code,
         .lines = calloc(summary->code.lines.count, sizeof *finder.lines),
         .parts = MAP_OF(uint64_t),
-        .step_ns = summary->overview.mean_ns[COST_TOTAL],
     };
     bool fine = finder.lines && find_lines(&finder);
     mark_explained(summary);

@@ -122,3 +122,24 @@ def test_gaps_that_only_tracing_opens_are_no_finding(report_of):
     report = report_of(program)
     assert [finding for finding in report["findings"] if finding["file"]] == []
     assert report["code"][0]["per_step"]["idle_ns"] < 20 * US
+
+
+def test_lines_share_a_step_though_only_the_traced_steps_pause(report_of):
+    """The step's time comes from the untraced steps, but a line's cost from all of them."""
+    program = Program()
+    for step in range(100):
+        if step % 10 < 2:
+            program.trace(step % 10 == 0)
+        with program.at(line("a.py", 1)):
+            program.spend(20 * MS)
+        if step % 10 == 0:
+            with program.at(line("a.py", 2)):
+                program.spend(150 * MS)
+        with program.at(line("a.py", 3)):
+            program.launch("k", 5 * MS)
+            program.wait()
+            program.optimizer_step()
+
+    findings = report_of(program)["findings"]
+    shares = {row["line"]: row["evidence"]["share"] for row in findings if row["file"]}
+    assert shares == approx({1: 20 / 40, 2: 15 / 40}, abs=0.03)
