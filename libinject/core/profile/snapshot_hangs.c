@@ -37,6 +37,7 @@ static void row_hang(struct snapshot_fields *fields, struct profile_hang *hang) 
 
     for (size_t i = 0; i < count; i++)
         fields_suspect(fields, &hang->suspects.items[i]);
+    field_u32(fields, &facts->blocked.may_be_loading);
 }
 
 void snapshot_write_hang(struct snapshot_fields *fields, uint32_t process) {

@@ -26,6 +26,7 @@ ALWAYS_INLINE void fields_hang(struct fields *fields, struct event_hang *hang) {
     field_u32(fields, &hang->blocked.name);
     field_u32(fields, &hang->blocked.range);
     field_u32(fields, &hang->blocked.stack);
+    field_u32(fields, &hang->blocked.may_be_loading);
 }
 
 ALWAYS_INLINE void fields_hang_event(struct fields *fields, struct event *event) {

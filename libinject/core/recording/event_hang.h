@@ -34,6 +34,7 @@ struct blocked_call {
     uint32_t name;   /* 0 for a launch of a kernel or a graph */
     uint32_t range;
     uint32_t stack;
+    uint32_t may_be_loading; /* it is a first launch, and nothing else shows unfinished work */
 };
 
 struct event_hang {

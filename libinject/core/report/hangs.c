@@ -81,6 +81,7 @@ static void write_blocked_call(struct json_writer *json, const char *key, const 
     struct row_writer members = rows_for_members(json);
     add_site_columns(&members, &hang->blocked_site);
     json_integer(json, "age_ns", hang->facts->blocked.age_ns);
+    json_bool(json, "may_be_loading", hang->facts->blocked.may_be_loading);
     json_close(json, '}');
 }
 

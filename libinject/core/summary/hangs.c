@@ -161,17 +161,21 @@ static char *describe(const struct profile *profile, const struct hang_row *hang
     const struct event_hang *facts = hang->facts;
     struct buffer text = {0};
     append_process(&text, profile, hang);
-    if (hang->facts->suspect_count || !hang->blocked_name)
-        append_verdict(&text, hang);
-    else
+    bool is_only_blocked =
+        hang->blocked_name && (!facts->suspect_count || facts->blocked.may_be_loading);
+    if (is_only_blocked)
         buffer_append_text(&text, " is blocked");
+    else
+        append_verdict(&text, hang);
 
     if (hang->blocked_name) {
         buffer_printf(&text, ". A thread has been in %s for %s", hang->blocked_name,
                       phrase_duration((double)facts->blocked.age_ns).text);
         append_site(&text, &hang->blocked_site, false);
     }
-    if (!facts->suspect_count && hang->blocked_name) {
+    if (facts->blocked.may_be_loading)
+        buffer_append_text(&text, ". It is the first of that code, which may still be compiling");
+    if (is_only_blocked) {
         buffer_append_text(&text, ". ");
         append_candidates(&text, hang);
     }

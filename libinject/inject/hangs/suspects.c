@@ -112,6 +112,8 @@ static size_t count_launches_before(const struct ledger *ledger, uint64_t time_n
 static bool waits_for_gpu(const struct call_in_progress *call, size_t launches_before) {
     if (call->is_wait)
         return true;
+    if (call->may_load_code)
+        return launches_before > 0; /* lazy loading waits for all work of the context */
     if (!call->name)
         return launches_before >= LEAST_FULL_QUEUE;
     if (text_starts_with(call->name, "cuMemcpy") || text_starts_with(call->name, "cuMemset") ||
@@ -120,13 +122,14 @@ static bool waits_for_gpu(const struct call_in_progress *call, size_t launches_b
     return false;
 }
 
-static void blame_blocked_call(const struct ledger *ledger, const struct call_in_progress *call,
+static void blame_blocked_call(const struct ledger *ledger, const struct evidence_of_work *evidence,
                                struct suspects *suspects) {
+    const struct call_in_progress *call = &evidence->blocked;
     if (!call->start_ns)
         return;
 
-    /* Loading takes seconds with the GPU idle, so such a launch only bears out other evidence. */
-    if (call->may_load_code && !suspects->begun_ns)
+    /* Until it is overdue, a launch that may be loading only bears out other evidence. */
+    if (call->may_load_code && !evidence->is_load_overdue && !suspects->begun_ns)
         return;
 
     size_t count = count_launches_before(ledger, call->start_ns);
@@ -135,6 +138,7 @@ static void blame_blocked_call(const struct ledger *ledger, const struct call_in
         return;
 
     suspects->count = count;
+    suspects->may_be_loading = call->may_load_code;
     suspects->begun_ns = call->start_ns;
     suspects->situation = call->start_ns;
 }
@@ -145,7 +149,7 @@ struct suspects suspects_find(const struct ledger *ledger,
     blame_known_unfinished(ledger, evidence, &suspects);
     if (!suspects.begun_ns)
         blame_holders(ledger, evidence, &suspects);
-    blame_blocked_call(ledger, &evidence->blocked, &suspects);
+    blame_blocked_call(ledger, evidence, &suspects);
 
     const struct open_launch *first = suspects.count ? ledger->launches.items : NULL;
     uint64_t before_ns = UINT64_MAX;

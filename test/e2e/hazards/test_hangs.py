@@ -239,11 +239,24 @@ def test_a_first_launch_that_takes_seconds_to_load_its_kernel_is_no_hang(start):
 
     hang = stuck.hang(is_blocked)
     assert "spin" in names(hang) and "has been in a launch for" in hang["text"]
+    assert not hang["blocked_call"]["may_be_loading"]
     for program in programs:
         program.process.communicate()
         assert program.run.report().kernel("compiled")["count"] == 1
         events = recording.events(program.run.files(".gpuprof")[0])
         assert "hang" not in {event["type"] for event in events}
+
+
+@too_big_for_tsan
+def test_a_first_launch_that_blocks_behind_untraced_work_is_a_hang_in_the_end(start):
+    known = "repeat 3000 ; launch spin us=1 ; done ; sync"
+    program = start(
+        f"{SPEND} ; {known} ; launch spin {ENDLESS} ; launch new queue_full=1", overhead="0%"
+    )
+    hang = program.hang()
+    assert names(hang) == ["spin"] and not hang["suspects"][0]["traced"]
+    assert hang["blocked_call"]["may_be_loading"] and hang["age_ns"] > 10e9
+    assert "may still be compiling. Only the kernel spin is not known" in hang["text"]
 
 
 def test_a_long_kernel_keeps_its_time_and_an_exit_tells_what_had_finished(start):
