@@ -197,6 +197,16 @@ static void do_launch(const struct command *command) {
     }
 }
 
+static void do_load(const struct command *command) {
+    uint64_t duration_ns = argument_number(command) * MILLISECOND_NS;
+    cuModuleLoadData(NULL, &duration_ns);
+}
+
+static void do_host_function(const struct command *command) {
+    uint64_t duration_ns = argument_number(command) * MILLISECOND_NS;
+    cuLaunchHostFunc(stream_of(command), NULL, &duration_ns);
+}
+
 static void do_unload(const struct command *command) {
     cuModuleUnload(NULL);
 }
@@ -323,11 +333,13 @@ const struct verb cuda_verbs[] = {
     {"sync", do_sync},                 /* [stream=N] [expect=RESULT] */
 
     {"launch", do_launch}, /* NAME [OPTION...] */
+    {"load", do_load},     /* MILLISECONDS */
     {"unload", do_unload},
-    {"upload", do_upload},             /* BYTES [stream=N] [peer=1] */
-    {"download", do_download},         /* BYTES */
-    {"copy_to_peer", do_copy_to_peer}, /* BYTES [stream=N] */
-    {"memset", do_memset},             /* BYTES [stream=N] */
+    {"host_function", do_host_function}, /* MILLISECONDS [stream=N] */
+    {"upload", do_upload},               /* BYTES [stream=N] [peer=1] */
+    {"download", do_download},           /* BYTES */
+    {"copy_to_peer", do_copy_to_peer},   /* BYTES [stream=N] */
+    {"memset", do_memset},               /* BYTES [stream=N] */
     {"begin_timing", do_begin_timing},
     {"end_timing", do_end_timing},
 

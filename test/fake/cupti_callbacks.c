@@ -23,6 +23,7 @@ static const char *const call_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
     NAMED(cuStreamBeginCapture_v2),
     NAMED(cuStreamEndCapture),
     NAMED(cuFuncSetCacheConfig),
+    NAMED(cuModuleLoadData),
     NAMED(cuGraphLaunch),
     NAMED(cuGraphConditionalHandleCreate),
     NAMED(cuGraphInstantiateWithFlags),

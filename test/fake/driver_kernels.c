@@ -77,6 +77,14 @@ CUresult cuKernelGetName(const char **name, CUkernel kernel) {
     return CUDA_ERROR_INVALID_HANDLE;
 }
 
+/* The image is the time that compiling it takes, in nanoseconds. */
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    struct fake_call call = CALL(cuModuleLoadData);
+    call_enter(&call);
+    fake_sleep_until(fake_now_ns() + *(const uint64_t *)image);
+    return call_exit(&call);
+}
+
 CUresult cuModuleUnload(CUmodule module) {
     CUpti_ModuleResourceData data = {0};
     announce_resource(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING, NULL, &data);

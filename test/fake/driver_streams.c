@@ -174,6 +174,15 @@ CUresult cuStreamSynchronize(CUstream stream) {
     return call_exit(&call);
 }
 
+/* Holds the stream up with the GPU idle. The data is for how long, in nanoseconds. */
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
+    fake_lock();
+    uint64_t *until_ns = &stream_of(stream)->busy_until_ns[current_context->device];
+    *until_ns = MAX(*until_ns, fake_now_ns()) + *(const uint64_t *)data;
+    fake_unlock();
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamQuery(CUstream stream) {
     if (stream_busy_until(stream) > fake_now_ns())
         return CUDA_ERROR_NOT_READY;

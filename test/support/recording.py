@@ -48,6 +48,7 @@ RECORDS = {
     41: ("hang", ["time", "age", "suspect_count"]),
     42: ("collective", [*HOST, "launch", "part_count", "communicator", "ordinal"]),
     43: ("communicator", [*HOST, "id", "ranks", "rank_plus_one", "call_count", "quiet"]),
+    48: ("call_so_far", [*HOST, "kind", "name", "duration"]),
 }
 
 

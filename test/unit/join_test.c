@@ -54,7 +54,7 @@ static void give_copy(struct rig *rig, uint32_t correlation, uint32_t runtime_co
 
 /* The end of a round in which CUPTI has handed over all that it has. */
 static const struct event *settle(struct rig *rig, uint64_t now_ns) {
-    join_watermark(rig->join, now_ns, now_ns, now_ns);
+    sequencer_end_round(&rig->sequencer, now_ns, now_ns, now_ns);
     return last(rig, EVENT_WATERMARK);
 }
 
@@ -223,7 +223,7 @@ static void a_kernel_without_a_record_is_given_up_10_s_after_it_was_due(void **s
 static void a_kernel_whose_buffer_is_withheld_is_awaited_for_as_long_as_it_runs(void **state) {
     struct rig *rig = rig_create(true);
     launch(rig, CALL_KERNEL, 1, AT(1));
-    join_watermark(rig->join, AT(1), AT(3600000), AT(3600000));
+    sequencer_end_round(&rig->sequencer, AT(1), AT(3600000), AT(3600000));
     assert_int_equal(last(rig, EVENT_WATERMARK)->watermark.launch, 1);
 
     give_kernel(rig, AT(3600100), kernel_record(rig, 1, AT(2), AT(3600002)));
@@ -233,7 +233,7 @@ static void a_kernel_whose_buffer_is_withheld_is_awaited_for_as_long_as_it_runs(
 
 static void watermarks_begin_with_the_first_event_and_stop_once_past_the_last(void **state) {
     struct rig *rig = rig_create(true);
-    join_watermark(rig->join, AT(0), AT(0), AT(0));
+    sequencer_end_round(&rig->sequencer, AT(0), AT(0), AT(0));
     assert_int_equal(rig->events.count, 0);
 
     launch(rig, CALL_OTHER, 1, AT(1));
@@ -246,7 +246,7 @@ static void watermarks_begin_with_the_first_event_and_stop_once_past_the_last(vo
 static void the_watermark_stays_behind_samples_that_are_still_to_come(void **state) {
     struct rig *rig = rig_create(true);
     launch(rig, CALL_OTHER, 1, AT(1));
-    join_watermark(rig->join, AT(100), AT(20), AT(100));
+    sequencer_end_round(&rig->sequencer, AT(100), AT(20), AT(100));
     assert_in_range(last(rig, EVENT_WATERMARK)->time_ns, AT(19), AT(20));
 }
 
@@ -254,7 +254,7 @@ static void a_graph_takes_records_until_cupti_has_handed_all_over(void **state) 
     struct rig *rig = rig_create(true);
     launch(rig, CALL_GRAPH, 1, AT(1));
     give_kernel(rig, AT(100), node_record(rig, 1, 0, AT(2)));
-    join_watermark(rig->join, AT(1), AT(100), AT(100));
+    sequencer_end_round(&rig->sequencer, AT(1), AT(100), AT(100));
     assert_int_equal(last(rig, EVENT_WATERMARK)->watermark.launch, 1);
     assert_false(join_has_all_records(rig->join));
 
@@ -293,7 +293,7 @@ static void a_node_has_the_kernel_that_it_had_at_each_launch(void **state) {
     name_node(rig, AT(3), "after", 32);
     launch(rig, CALL_GRAPH, 2, AT(4));
     give_entry(rig, THREAD, AT(5), (struct entry){.type = ENTRY_GRAPH_GONE, .small = GRAPH}, "", 0);
-    join_watermark(rig->join, AT(0), AT(6), AT(6));
+    sequencer_end_round(&rig->sequencer, AT(0), AT(6), AT(6));
 
     give_kernel(rig, AT(100), node_record(rig, 2, 0, AT(8)));
     give_kernel(rig, AT(100), node_record(rig, 1, 0, AT(7)));

@@ -40,7 +40,7 @@ static void destroy(struct rig *rig, uint32_t graph) {
     for (size_t i = 0; i < NODE_COUNT; i++)
         give_step(rig, (struct lineage_entry){LINEAGE_NODE_GONE, .handle = &sources[i]});
     give_entry(rig, THREAD, AT(1), (struct entry){.type = ENTRY_GRAPH_GONE, .small = graph}, "", 0);
-    join_watermark(rig->join, AT(2), AT(2), AT(2));
+    sequencer_end_round(&rig->sequencer, AT(2), AT(2), AT(2));
 }
 
 static void assert_nothing_is_kept(const struct rig *rig) {

@@ -183,6 +183,7 @@ static void (*const acceptors[EVENT_TYPE_COUNT])(struct aggregator *, const stru
     [EVENT_POP] = accept_pop,
     [EVENT_MARK] = calls_accept_mark,
     [EVENT_CALL] = calls_accept_call,
+    [EVENT_CALL_SO_FAR] = calls_accept_call_so_far,
     [EVENT_KERNEL] = work_accept_kernel,
     [EVENT_COPY] = work_accept_transfer,
     [EVENT_MEMSET] = work_accept_transfer,

@@ -74,6 +74,20 @@ void calls_accept_call(struct aggregator *aggregator, const struct event *event)
         count_call(aggregator, &event->call, &call);
 }
 
+/* The call counts once it has returned. Until then, it only tells what its thread was doing. */
+void calls_accept_call_so_far(struct aggregator *aggregator, const struct event *event) {
+    struct resolver *resolver = &aggregator->resolver;
+    struct resolved_call call = {
+        .scope = resolver_scope(resolver, event->thread),
+        .name = resolver_string(resolver, event->call.name),
+    };
+    if (!call.scope)
+        return;
+
+    uint32_t step = steps_add_call(&aggregator->steps, event, call.name);
+    places_add_call(aggregator, event, &call, step);
+}
+
 void calls_accept_mark(struct aggregator *aggregator, const struct event *event) {
     struct resolver *resolver = &aggregator->resolver;
     struct scope *scope = resolver_scope(resolver, event->thread);

@@ -20,5 +20,6 @@ static inline bool copy_has_memory_of_kind(const struct event_work *copy, enum m
 }
 
 void calls_accept_call(struct aggregator *aggregator, const struct event *event);
+void calls_accept_call_so_far(struct aggregator *aggregator, const struct event *event);
 void calls_accept_mark(struct aggregator *aggregator, const struct event *event);
 void calls_accept_overhead(struct aggregator *aggregator, const struct event *event);

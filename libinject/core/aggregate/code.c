@@ -39,11 +39,13 @@ static void add_wait(struct code *code, const struct call_place *place, bool is_
 void code_add_call(struct code *code, const struct event *event, const char *name,
                    struct call_place place, struct launch_code *launch) {
     const struct event_call *call = &event->call;
+    bool has_returned = event->type == EVENT_CALL;
+    bool uses_gpu = call_launches_work(call->kind) || call->kind == CALL_WAIT;
     struct stack_use stack = call->stack;
-    if (call_launches_work(call->kind) || call->kind == CALL_WAIT)
-        stack = stack_guesses_take(&code->guesses, event->thread, call);
-    else if (!stack.id)
+    if (!uses_gpu && !stack.id)
         return;
+    if (uses_gpu && has_returned)
+        stack = stack_guesses_take(&code->guesses, event->thread, call);
 
     const struct defined_frame *frame = frames_find(code->frames, stack.id);
     if (frame) {
@@ -54,7 +56,7 @@ void code_add_call(struct code *code, const struct event *event, const char *nam
     idle_causes_add_call(&code->idle, event, place);
     if (call->flags & CALL_MEASURED)
         idle_causes_add_unknown(&code->idle, event->time_ns);
-    if (call->kind == CALL_WAIT)
+    if (has_returned && call->kind == CALL_WAIT)
         add_wait(code, &place, false, call->duration_ns);
     if (!launch)
         return;

@@ -358,6 +358,7 @@ static int take_finish(struct excerpt *excerpt, const struct event *event) {
 static int take_event(struct excerpt *excerpt, const struct event *event) {
     switch (event->type) {
     case EVENT_CALL:
+    case EVENT_CALL_SO_FAR:
         return take_call(excerpt, event);
     case EVENT_KERNEL:
     case EVENT_COPY:

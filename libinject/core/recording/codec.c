@@ -288,6 +288,7 @@ ALWAYS_INLINE void fields_event(struct fields *fields, struct codec *codec, stru
         fields_range(fields, &event->range);
         break;
     case EVENT_CALL:
+    case EVENT_CALL_SO_FAR:
         fields_host(fields, codec, event);
         fields_call(fields, codec, &event->call);
         break;

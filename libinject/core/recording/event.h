@@ -68,6 +68,7 @@ enum event_type {
     EVENT_MODEL,
     EVENT_TRIMMED,
     EVENT_SLOW_STEP,
+    EVENT_CALL_SO_FAR, /* a call that has not returned, up to the watermark that follows */
     EVENT_TYPE_COUNT
 };
 

@@ -154,7 +154,7 @@ static void unrecorded_launch_enter(struct thread_state *state, struct call_clas
     observer->launch_unrecorded(observer->context, &state->site);
 }
 
-/* Should the call never return, the worker can tell what it is. */
+/* Should the call take long or never return, the worker can tell what it is. */
 static void name_blocking_call(struct thread_state *state, struct call_class class,
                                const CUpti_CallbackData *call, bool launches) {
     uint64_t start_ns = *call->correlationData;
@@ -163,6 +163,8 @@ static void name_blocking_call(struct thread_state *state, struct call_class cla
     } else if (class.kind == CALL_WAIT) {
         journal_name_call(state->journal, call->functionName, state->wait_stack.use.id, start_ns);
         journal_set_wait(state->journal, start_ns);
+    } else if (!call_has_launch_id(class.kind)) {
+        journal_begin_other(state->journal, call->functionName, start_ns);
     }
 }
 
@@ -302,6 +304,12 @@ static void record_wait(struct thread_state *state, struct call_class class,
     journal_set_wait(state->journal, 0);
 }
 
+static void record_other(struct thread_state *state, struct call_class class,
+                         const CUpti_CallbackData *call, int result) {
+    record_call(state, call, class.kind, result);
+    journal_end_other(state->journal, *call->correlationData);
+}
+
 /* Whether this is the call that the thread's launch site describes. */
 static bool is_current_launch(const struct thread_state *state, struct call_class class,
                               const CUpti_CallbackData *call) {
@@ -357,5 +365,5 @@ void calls_exit(struct thread_state *state, struct call_class class, const CUpti
     else if (call_has_launch_id(class.kind))
         record_call(state, call, CALL_OTHER, result); /* it was captured, or nested in a launch */
     else
-        record_call(state, call, class.kind, result);
+        record_other(state, class, call, result);
 }

@@ -55,7 +55,7 @@ void intake_run(struct sequencer *sequencer, struct activity *activity, uint64_t
         take_buffers(sequencer, activity, buffers, clock_now_ns());
     sequencer_take_loss_total(sequencer, LOSS_HOST_EVENTS, journals->dropped);
 
-    join_watermark(join, settled_ns, MIN(began_ns, samples_from_ns), clock_now_ns());
+    sequencer_end_round(sequencer, settled_ns, MIN(began_ns, samples_from_ns), clock_now_ns());
 
     struct tracing_switch *tracing = sequencer->tracer->tracing_switch;
     stream_ids_clear_out(&emitter->streams, tracing ? &tracing->models.are_stale : NULL,

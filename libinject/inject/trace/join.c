@@ -399,7 +399,8 @@ static bool is_news(const struct sent_watermark *sent, uint64_t launch, uint64_t
     return time_ns > sent->time_ns && sent->time_ns <= sent->busy_until_ns;
 }
 
-void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns, uint64_t now_ns) {
+bool join_move_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns,
+                         uint64_t now_ns) {
     struct emitter *emitter = join->emitter;
     struct sent_watermark *sent = &join->watermark;
     join->settled_ns = settled_ns;
@@ -408,7 +409,7 @@ void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns, u
     node_names_retire(&join->configs.node_names, launch);
     node_contexts_retire(&join->contexts, launch);
     if (!emitter->event_count)
-        return; /* a process that records nothing gets no recording */
+        return false; /* a process that records nothing gets no recording */
 
     uint64_t launched_ns = pending_earliest_start_ns(&join->pending);
     launched_ns = MIN(launched_ns, join->calls.earliest_ns);
@@ -418,12 +419,19 @@ void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns, u
         subtract_or_zero(MIN(settled_ns, launched_ns), EARLY_START_NS);
     if (emitter->event_count != sent->event_count)
         sent->busy_until_ns = now_ns;
-    if (is_news(sent, launch, time_ns)) {
-        sent->launch = launch;
-        sent->time_ns = MAX(time_ns, sent->time_ns);
-        emitter_send(emitter, &(struct event){.type = EVENT_WATERMARK,
-                                              .time_ns = sent->time_ns,
-                                              .watermark.launch = launch});
-    }
     sent->event_count = emitter->event_count;
+    if (!is_news(sent, launch, time_ns))
+        return false;
+
+    sent->launch = launch;
+    sent->time_ns = MAX(time_ns, sent->time_ns);
+    return true;
+}
+
+void join_send_watermark(struct join *join) {
+    struct sent_watermark *sent = &join->watermark;
+    emitter_send(join->emitter, &(struct event){.type = EVENT_WATERMARK,
+                                                .time_ns = sent->time_ns,
+                                                .watermark.launch = sent->launch});
+    sent->event_count = join->emitter->event_count;
 }

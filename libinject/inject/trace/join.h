@@ -9,7 +9,7 @@
  *   of a launch that counts as untraced.
  *
  * A round is: fill `calls`, join_check_clock, the journals' entries, the records between
- * join_begin_records and join_end_records, and join_watermark. */
+ * join_begin_records and join_end_records, and the watermark. */
 #pragma once
 
 #include "inject/trace/kernel_configs.h"
@@ -98,9 +98,12 @@ void join_end_records(struct join *join);
 /* CUPTI gave this in place of a buffer's next record. */
 void join_take_unreadable(struct join *join, CUptiResult result);
 
-/* Sends a watermark if there is news. `settled_ns` is as in pending_retire, and nothing that the
- * join does not know of starts before `known_ns`. */
-void join_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns, uint64_t now_ns);
+/* Moves `watermark` on if there is news, and returns whether it did. Then it must be sent.
+ * `settled_ns` is as in pending_retire, and nothing that the join does not know of starts before
+ * `known_ns`. */
+bool join_move_watermark(struct join *join, uint64_t settled_ns, uint64_t known_ns,
+                         uint64_t now_ns);
+void join_send_watermark(struct join *join);
 
 /* Whether every launch of a kernel or a graph has had a record. */
 static inline bool join_is_idle(const struct join *join) {

@@ -198,9 +198,24 @@ struct call_in_progress journals_oldest_call(struct journals *journals) {
     return oldest;
 }
 
+/* False when memory ran out. */
+static bool list_other_calls(const struct journal *journal, struct calls_in_progress *calls) {
+    struct call_in_progress other = {journal->other_start_ns, journal->thread};
+    other.name = journal->other_name;
+    bool is_in_other = other.start_ns && other.start_ns == journal->other_start_ns;
+    if (is_in_other && !vector_push(&calls->others, other))
+        return false;
+
+    struct call_in_progress wait = call_of(journal);
+    if (wait.start_ns && wait.is_wait)
+        return vector_push(&calls->others, wait);
+    return true;
+}
+
 bool journals_list_calls(struct journals *journals, struct calls_in_progress *calls) {
     calls->correlations.count = 0;
     calls->earliest_ns = UINT64_MAX;
+    calls->others.count = 0;
 
     monitor_lock(&journals->monitor);
     bool has_room = vector_reserve(&calls->correlations, journals->all.count);
@@ -208,6 +223,8 @@ bool journals_list_calls(struct journals *journals, struct calls_in_progress *ca
         uint64_t start_ns = (*journal)->call_start_ns;
         if (start_ns && vector_push(&calls->correlations, (*journal)->call_correlation))
             calls->earliest_ns = MIN(calls->earliest_ns, start_ns);
+        if (!list_other_calls(*journal, calls))
+            has_room = false;
     }
     monitor_unlock(&journals->monitor);
     return has_room;

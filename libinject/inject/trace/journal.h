@@ -49,6 +49,10 @@ struct journal {
     _Atomic(const char *) call_name;
     atomic_uint call_stack;
 
+    /* The outermost call that the thread is in, of those that neither launch nor wait. */
+    _Atomic uint64_t other_start_ns; /* 0 if there is none */
+    _Atomic(const char *) other_name;
+
     /* Set by the reader, on a cache line of their own. */
     _Alignas(64) struct chunk *head;
     uint32_t head_bytes;
@@ -155,6 +159,21 @@ static inline void journal_set_wait(struct journal *journal, uint64_t start_ns) 
     atomic_store_explicit(&journal->wait_start_ns, start_ns, memory_order_release);
 }
 
+/* Around a recorded call that neither launches nor waits. `name` must last. */
+static inline void journal_begin_other(struct journal *journal, const char *name,
+                                       uint64_t start_ns) {
+    if (atomic_load_explicit(&journal->other_start_ns, memory_order_relaxed))
+        return;
+
+    atomic_store_explicit(&journal->other_name, name, memory_order_release);
+    atomic_store_explicit(&journal->other_start_ns, start_ns, memory_order_release);
+}
+
+static inline void journal_end_other(struct journal *journal, uint64_t start_ns) {
+    if (atomic_load_explicit(&journal->other_start_ns, memory_order_relaxed) == start_ns)
+        atomic_store_explicit(&journal->other_start_ns, 0, memory_order_release);
+}
+
 static inline void journal_set_loading(struct journal *journal, uint64_t start_ns) {
     atomic_store_explicit(&journal->loading_start_ns, start_ns, memory_order_release);
 }
@@ -172,16 +191,7 @@ void journals_wake(struct journals *journals);
 /* Returns early after journals_wake, or if entries pile up. */
 void journals_sleep_until(struct journals *journals, uint64_t deadline_ns);
 
-/* The launching calls that have begun, and are not in a journal yet. */
-struct calls_in_progress {
-    VECTOR(uint32_t) correlations;
-    uint64_t earliest_ns; /* UINT64_MAX if there is none */
-};
-
-/* False when memory ran out. */
-bool journals_list_calls(struct journals *journals, struct calls_in_progress *calls);
-
-/* A launching call or a wait that has not returned. */
+/* A call that has not returned. */
 struct call_in_progress {
     uint64_t start_ns; /* 0 if there is none */
     uint32_t thread;
@@ -191,6 +201,17 @@ struct call_in_progress {
     bool may_load_code;
 };
 
+/* The calls that have begun, and are not in a journal yet. */
+struct calls_in_progress {
+    VECTOR(uint32_t) correlations;          /* of those that launch */
+    uint64_t earliest_ns;                   /* of those too; UINT64_MAX if there is none */
+    VECTOR(struct call_in_progress) others; /* the waits, and what else launches nothing */
+};
+
+/* False when memory ran out. */
+bool journals_list_calls(struct journals *journals, struct calls_in_progress *calls);
+
+/* Of the launching calls and the waits. */
 struct call_in_progress journals_oldest_call(struct journals *journals);
 
 typedef void entry_receiver(void *context, uint32_t thread, const struct entry *entry,

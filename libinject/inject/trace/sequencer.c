@@ -150,6 +150,13 @@ static bool can_have_records(const struct sequencer *sequencer, const struct cal
            (call->kind == CALL_WAIT && sequencer->join.memory.has_pools);
 }
 
+/* The call was in progress as the round began, but has returned since. */
+static void forget_open_call(struct calls_in_progress *calls, uint32_t thread, uint64_t start_ns) {
+    VECTOR_FOR_EACH (open, &calls->others)
+        if (open->thread == thread && open->start_ns == start_ns)
+            open->start_ns = 0;
+}
+
 static void take_call(struct sequencer *sequencer, uint32_t thread, const struct entry *entry,
                       uint64_t time_ns) {
     const struct call_entry *call = entry_payload(entry);
@@ -178,6 +185,8 @@ static void take_call(struct sequencer *sequencer, uint32_t thread, const struct
         sequencer->join.pending.has_waited = true;
     }
 
+    if (!call_has_launch_id(call->kind))
+        forget_open_call(&sequencer->join.calls, thread, call->start_ns);
     if (can_have_records(sequencer, call))
         event.call.launch =
             join_add_launch(&sequencer->join, call, event.call.duration_ns, entry->small);
@@ -354,6 +363,34 @@ void sequencer_take_loss_total(struct sequencer *sequencer, enum loss_kind kind,
     if (total > *reported)
         emitter_loss(&sequencer->emitter, kind, total - *reported);
     *reported = total;
+}
+
+static void send_call_so_far(struct sequencer *sequencer, const struct call_in_progress *call,
+                             uint64_t until_ns) {
+    struct event event;
+    event_begin(&event, EVENT_CALL_SO_FAR, call->thread, call->start_ns);
+    event.call = (struct event_call){
+        .kind = call->is_wait ? CALL_WAIT : CALL_OTHER,
+        .duration_ns = until_ns - call->start_ns,
+        .stack.id = call->stack,
+    };
+    emitter_stack(&sequencer->emitter, call->stack);
+    event.call.name = emitter_cupti_string(&sequencer->emitter, call->name);
+    send_from_thread(sequencer, &event);
+}
+
+/* A launching call holds the watermark back, but a wait must not, since it may last for ever. So
+ * analysis, which settles all time before a watermark, is told of it first. */
+void sequencer_end_round(struct sequencer *sequencer, uint64_t settled_ns, uint64_t known_ns,
+                         uint64_t now_ns) {
+    struct join *join = &sequencer->join;
+    if (!join_move_watermark(join, settled_ns, known_ns, now_ns))
+        return;
+
+    VECTOR_FOR_EACH (call, &join->calls.others)
+        if (call->start_ns && call->start_ns < join->watermark.time_ns)
+            send_call_so_far(sequencer, call, join->watermark.time_ns);
+    join_send_watermark(join);
 }
 
 void sequencer_close(struct sequencer *sequencer, uint64_t now_ns) {

@@ -39,5 +39,9 @@ void sequencer_take_entry(void *context, uint32_t thread, const struct entry *en
 /* Sends what a running count of losses has grown by. */
 void sequencer_take_loss_total(struct sequencer *sequencer, enum loss_kind kind, uint64_t total);
 
+/* Sends a watermark if there is news. The times are as in join_move_watermark. */
+void sequencer_end_round(struct sequencer *sequencer, uint64_t settled_ns, uint64_t known_ns,
+                         uint64_t now_ns);
+
 /* At exit: the launches and ranges that other threads go on making are not recorded. */
 void sequencer_close(struct sequencer *sequencer, uint64_t now_ns);

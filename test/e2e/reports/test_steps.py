@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import recording
 import traces
 from fake_machine import word
 from harness import Report
@@ -193,6 +194,36 @@ def test_the_longest_idle_gaps_say_what_the_host_was_in(analyse):
         (3200, 2100, "aten::item", "cudaMalloc"),
         (5550, 950, "ProfilerStep#N", None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("idle", "name", "settings"),
+    [
+        ("host_function 700 ; sync", "cuCtxSynchronize", {}),
+        ("load 700", "cuModuleLoadData", {"trace": "api"}),
+    ],
+)
+def test_a_call_that_outlasts_rounds_of_the_worker_is_all_runtime(machine, idle, name, settings):
+    step = f"push step ; launch k us=100 ; sync ; {idle} ; launch k us=100 ; sync ; pop"
+    run = machine.profile(f"init ; {step} ; {step}", step="step", **settings)
+    events = list(recording.events(run.files(".gpuprof")[0]))
+    assert name in {event["name"] for event in events if event["type"] == "call_so_far"}
+
+    calls = [event for event in events if event["type"] == "call" and event["name"] == name]
+    long_ns = [call["duration"] for call in calls if call["duration"] > 3e8]
+    for report in run.report(), run.live_report():
+        steps = report["overview"]["steps"]
+        for row, call_ns in zip(steps, long_ns, strict=True):
+            assert row["time_ns"]["runtime"] >= call_ns
+        assert [row["count"] for row in report["calls"] if row["name"] == name] == [len(calls)]
+
+
+def test_a_gap_is_put_down_to_another_threads_wait_before_that_returns(machine):
+    waiter = "thread waiter ; init ; host_function 1500 stream=1 ; sync stream=1 ; done"
+    work = "launch k us=100 stream=2 ; sync stream=2"
+    run = machine.profile(f"init ; {waiter} ; sleep 300 ; {work} ; sleep 300 ; {work} ; join")
+    gaps = run.report()["overview"]["devices"][0]["idle_gaps"]
+    assert gaps[0]["call"] == "cuStreamSynchronize" and gaps[0]["duration_ns"] > 2e8
 
 
 def test_the_line_on_the_gpu_names_the_time_that_it_covers(machine):

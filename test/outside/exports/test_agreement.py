@@ -1,9 +1,6 @@
 """The tools work out the same figures from an export as gpuprof does from the recording."""
 
-import shutil
-
 import pytest
-import recording
 from agreement import figures_of
 from fake_machine import word
 from harness import ROOT
@@ -44,24 +41,9 @@ def test_training_on_an_h100(recorded, tmp_path, name, ranks, kernels):
         assert figures[tool, "kernel count"] == kernels
 
 
-def has_round_inside_a_wait(path):
-    """Steps are swept up to each watermark, and a wait is known only once it has returned."""
-    watermark = 0
-    for event in recording.events(path):
-        if event["type"] == "watermark":
-            watermark = event["time"]
-        if event["type"] == "call" and event["time"] < watermark:
-            return True
-    return False
-
-
 def test_every_part_of_a_step_on_two_ranks(machine):
-    for _ in range(20):
-        shutil.rmtree(machine.directory / "gpuprof-out", ignore_errors=True)
-        for rank in range(2):
-            run = machine.profile(TRAINING, env={"RANK": rank, "WORLD_SIZE": 2}, run_id="job")
-        if not any(map(has_round_inside_a_wait, run.files(".gpuprof"))):
-            break
+    for rank in range(2):
+        run = machine.profile(TRAINING, env={"RANK": rank, "WORLD_SIZE": 2}, run_id="job")
 
     figures = check(run.output, run.directory, "--step", "step")
     costs = [value for (_, what), value in figures.items() if what.startswith("mean step ns:")]
