@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 import recording
-from fake_machine import plain_only, too_big_for_tsan
+from fake_machine import plain_only
 
 STREAM = "renew_stream 1 ; launch k ns=100 stream=1 ; memset 8 stream=1 ; sync stream=1"
 CAPTURE = "begin_capture stream=1 ; push part ; launch k ns=100 stream=1 ; pop"
@@ -62,8 +62,9 @@ def test_work_keeps_its_stream_as_ids_are_given_out_again(machine):
     assert len({row["args"]["stream"] for row in kernels if row["name"] == "k"}) == 16_000
 
 
-@too_big_for_tsan
+@plain_only
 def test_streams_that_have_gone_do_not_fill_a_trimmed_recording(machine):
+    """Ids are given out again by the worker, which under a sanitizer falls seconds behind."""
     run = machine.profile(f"init ; {serve(STREAM, 50_000)}", keep="2MB")
     report = run.report()
     assert report.kernel("k")["count"] == 50_000 and not report.warns("keeps only aggregates")
