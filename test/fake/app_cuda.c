@@ -312,6 +312,7 @@ static void do_set_node(const struct command *command) {
 }
 
 static void do_graph(const struct command *command) {
+    fake_refuses_graphs = has_option(command, "fails");
     cuGraphLaunch(*executable_of(command), stream_of(command));
 }
 
@@ -352,7 +353,7 @@ const struct verb cuda_verbs[] = {
     {"instantiate", do_instantiate},
     {"update", do_update},     /* from=N */
     {"set_node", do_set_node}, /* NAME node=INDEX [OPTION...] */
-    {"graph", do_graph},       /* [stream=N] */
+    {"graph", do_graph},       /* [stream=N] [fails=1] */
     {"destroy_source", do_destroy_source},
     {"destroy_graph", do_destroy_graph}, /* the executable one */
     {0},

@@ -316,10 +316,15 @@ static void submit_graph(const struct CUgraph_st *graph, CUstream stream, uint32
     }
 }
 
+__thread bool fake_refuses_graphs;
+
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
     void *parameters[] = {graph, stream};
     struct fake_call call = CALL(cuGraphLaunch, .parameters = parameters);
     call_enter(&call);
-    submit_graph((CUgraph)graph, stream, call.correlation);
+    if (fake_refuses_graphs)
+        call.result = CUDA_ERROR_INVALID_VALUE;
+    else
+        submit_graph((CUgraph)graph, stream, call.correlation);
     return call_exit(&call);
 }

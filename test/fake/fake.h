@@ -53,6 +53,9 @@
 #define FAKE_PEER_ADDRESS 0x7e0000
 #define FAKE_GREEN_CONTEXT_ID 99 /* CUPTI's id of the one green context that there can be */
 
+/* While this is set, the thread's launches of graphs fail. */
+extern __thread bool fake_refuses_graphs;
+
 /* How busy each unit is, in percent of its peak. */
 struct fake_rates {
     double sm;

@@ -18,6 +18,14 @@ INJECTED = {"CUDA_INJECTION64_PATH": LIBRARY, "NVTX_INJECTION64_PATH": LIBRARY}
 FAULTY = dict.fromkeys(INJECTED, FAKE / "libgpuprof-faulty.so")  # see test/fake/faults.c
 START, STOP = (f"call libcuda.so.1 cuProfiler{verb}" for verb in ("Start", "Stop"))
 
+# A launch of this graph is reckoned to cost 0.2 to 0.8 ms of the budget.
+BIG_GRAPH = """init ; begin_capture stream=1 ; launch node ns=100 times=1000 stream=1
+end_capture stream=1 ; instantiate"""
+# With overhead=0%, known launches are not traced after this. Launches that fail are paid for like
+# any, but leave no records to be processed.
+SPEND = f"""{BIG_GRAPH} ; graph ; sync ; repeat 500 ; graph fails=1 ; done
+sleep 7 ; repeat 9 ; graph ; sync ; done"""
+
 plain_only = pytest.mark.skipif(bool(SANITIZE), reason="needs a library without a sanitizer")
 forks_with_threads = pytest.mark.skipif(
     bool(SANITIZE), reason="a sanitizer's own locks can stay held in the child"

@@ -11,15 +11,12 @@ import zlib
 
 import pytest
 import recording
-from fake_machine import APP, START, Machine, eventually, plain_only, too_big_for_tsan
+from fake_machine import APP, SPEND, START, Machine, eventually, plain_only, too_big_for_tsan
 from harness import Run
 
 ENDLESS = "us=3600000000"
 TIMED, HIDDEN = ({"FAKE_WITHHELD": how} for how in ("timed", "hidden"))
 WARM = "init ; launch warm us=5 ; sync"
-# With overhead=0%, known launches are not traced after this.
-SPEND = """init ; begin_capture stream=1 ; launch node ns=100 times=1000 stream=1
-end_capture stream=1 ; instantiate ; repeat 500 ; graph ; sync ; done"""
 
 
 class Program:

@@ -2,15 +2,11 @@
 
 import pytest
 import recording
-from fake_machine import too_big_for_tsan
+from fake_machine import BIG_GRAPH, SPEND, too_big_for_tsan
 from pytest import approx
 
 PEER_COPIES = 22  # CUPTI_ACTIVITY_KIND_MEMCPY2
-
-# Each launch of this graph is reckoned to cost up to 0.8 ms.
-GRAPH = """init ; begin_capture stream=1 ; launch node ns=100 times=1000 stream=1
-end_capture stream=1 ; instantiate"""
-SPEND = f"{GRAPH} ; repeat 500 ; graph ; sync ; done"
+MANY_GRAPHS = f"{BIG_GRAPH} ; repeat 500 ; graph ; sync ; done"
 
 
 def changes(run):
@@ -19,7 +15,7 @@ def changes(run):
 
 
 def test_past_the_budget_tracing_stops_and_no_launch_gets_anothers_end(machine):
-    run = machine.profile(SPEND, overhead="0%")
+    run = machine.profile(MANY_GRAPHS, overhead="0%")
     report = run.report()
     node = report.kernel("node")
     assert changes(run) == [0]
@@ -28,12 +24,18 @@ def test_past_the_budget_tracing_stops_and_no_launch_gets_anothers_end(machine):
     assert not report["warnings"] and not report["processes"][0]["impossible_records"]
 
 
+def test_the_script_that_other_tests_start_with_spends_the_budget(machine):
+    run = machine.profile(SPEND, overhead="0%")
+    node = run.report().kernel("node")
+    assert changes(run) == [0] and node["count"] == 10_000 and node["traced_count"] < 5000
+
+
 @pytest.mark.parametrize(
     "settings", [{"overhead": "unlimited"}, {"trace": "api"}, {"duration": "1h"}], ids=str
 )
 @too_big_for_tsan
 def test_some_settings_trace_everything(machine, settings):
-    node = machine.profile(SPEND, **{"overhead": "0%"} | settings).report().kernel("node")
+    node = machine.profile(MANY_GRAPHS, **{"overhead": "0%"} | settings).report().kernel("node")
     assert node["traced_count"] == node["count"] == 500_000
 
 
@@ -51,7 +53,7 @@ def test_what_is_new_is_traced_however_late_it_comes(machine):
     assert 0 < late[7]["traced_count"] < 1000 and late[7]["gpu_time_ns"] == approx(10e6)
     assert [(row["count"], row["bytes"]) for row in report["transfers"]] == [(4000, 8_000_000)]
     assert report.kernel("changed")["count"] == 20
-    assert report.kernel("node")["count"] == 500_000 + 20 * 999
+    assert report.kernel("node")["count"] == 10_000 + 20 * 999
 
 
 @too_big_for_tsan
