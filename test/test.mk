@@ -14,7 +14,7 @@ PYTEST = PYTHONPATH=$(abspath $(DEPS)/python):$$PYTHONPATH TEST_BUILD=$(abspath 
 	TEST_CUDA_INCLUDES="$(CUDA_INCLUDES)" $(PYTHON) -m pytest $(PYTEST_FLAGS)
 
 # The tests mostly wait, so there are more workers than cores.
-PYTEST_WORKERS ?= $(shell expr $$(nproc) + 4)
+PYTEST_WORKERS ?= $(shell expr $$(nproc) + $(if $(SANITIZE),4,6))
 IN_PARALLEL = --numprocesses $(PYTEST_WORKERS) --maxprocesses 16 --dist worksteal
 
 # It is no failure if PYTEST_FLAGS leaves a step without tests, for which pytest's status is 5.
@@ -50,9 +50,13 @@ $(BUILD)/test/unit/%: $(BUILD)/obj/test/unit/%.o $(BUILD)/obj/parts.a
 
 test-programs: all $(FAKES) $(UNITS)
 
+# Units run side by side, so each prints its output as a whole.
+.PHONY: $(UNITS:=.run)
+$(UNITS:=.run): %.run: % test-programs
+	@$< >$<.log 2>&1; status=$$?; cat $<.log; exit $$status
+
 # Tests that compare real times run last, with the machine to themselves, and without a sanitizer.
-test-plain: test-programs
-	@set -e; for unit in $(UNITS); do $$unit; done
+test-plain: $(UNITS:=.run)
 	@$(PYTEST) $(REMEMBERING) --cache-clear $(IN_PARALLEL) -m "not alone" $(E2E_TESTS) \
 		$(call OR_STARVED,not alone) $(OR_NONE_PICKED)
 ifeq ($(SANITIZE),)
@@ -71,15 +75,22 @@ UBSAN_FLAGS ?= -fsanitize-undefined-trap-on-error
 
 # A sanitizer's reports need only line numbers, which are much quicker to compile.
 WITH_ASAN = BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS="-O1 -g1 $(UBSAN_FLAGS)"
-WITH_TSAN = BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS="-O1 -g1"
+
+# TSan is there for the library, so its tests use a copy of the plain command.
+TSAN_COMMAND = $(BUILD)/tsan/bin/gpuprof
+WITH_TSAN = BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS="-O1 -g1" COMMAND_OBJECTS= \
+	--old-file=$(TSAN_COMMAND)
+
+$(TSAN_COMMAND): $(BUILD)/bin/gpuprof
+	@install -D $< $@
 
 test-asan:
 	@ASAN_OPTIONS=handle_sigill=1 $(MAKE) $(WITH_ASAN) test-plain
 
-test-tsan:
+test-tsan: $(TSAN_COMMAND)
 	@$(MAKE) $(WITH_TSAN) test-plain
 
-sanitized-programs:
+sanitized-programs: $(TSAN_COMMAND)
 	@nice $(MAKE) $(WITH_ASAN) test-programs >/dev/null
 	@nice $(MAKE) $(WITH_TSAN) test-programs >/dev/null
 

@@ -1,8 +1,8 @@
 # The HTML report in headless Chromium, and the checks of its scripts and style sheets.
 
 .PHONY: test-browser lint-html format-html chromium
-test-outside: test-browser
-outside-tools: $(DEPS)/playwright $(DEPS)/html-tools chromium
+test-outside: test-browser lint-html
+outside-tools: $(DEPS)/playwright $(DEPS)/html-tools chromium $(BUILD)/test/bench/generate
 
 # Playwright only drives the system's Chromium, and downloads no browser.
 $(DEPS)/playwright:
@@ -28,5 +28,5 @@ lint-html: $(DEPS)/html-tools
 	@$(HTML_TOOL) biome check --error-on-warnings $(BIOME_INPUT)
 	@$(HTML_TOOL) tsc --project test/outside/browser
 
-test-browser: lint-html test-programs $(BUILD)/test/bench/generate $(DEPS)/playwright chromium
+test-browser: test-programs $(BUILD)/test/bench/generate $(DEPS)/playwright chromium
 	@export PYTHONPATH=$(abspath $(DEPS)/playwright); $(PYTEST) test/outside/browser
