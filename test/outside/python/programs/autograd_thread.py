@@ -43,6 +43,6 @@ weight.register_hook(lambda _: threads.append(threading.get_native_id()))
 loss = (torch.ones(2, 2) @ weight).sum()
 Nest.apply(torch.ones(1, requires_grad=True), MAX_REENTRANT_DEPTH).backward()
 
-# That thread takes the GIL once more, to free its task. If Python is ending by then, PyTorch aborts.
+# That thread takes the GIL again to free its task. If Python is ending by then, PyTorch aborts.
 while not is_asleep(threads[0]):
     time.sleep(0.01)
