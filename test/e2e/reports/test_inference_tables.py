@@ -25,8 +25,9 @@ def layer(name, mlp_us=40):
 
 
 def model(machine, slow_layer=None):
+    """The first token loads the kernels. With five, one more delay does not move a median."""
     layers = " ; ".join(layer(f"layer{n}", 80 if n == slow_layer else 40) for n in range(32))
-    return machine.profile(f"init ; repeat 3 ; push token ; {layers} ; pop ; sync ; done")
+    return machine.profile(f"init ; repeat 5 ; push token ; {layers} ; pop ; sync ; done")
 
 
 def table(text, heading):
@@ -46,18 +47,18 @@ def folded_paths(run, *flags):
 def test_numbered_layers_share_a_row_and_their_children_are_merged(machine):
     run = model(machine)
     assert tree(run.stderr) == ["token", "  layer{0..31}", "    mlp", "    attn"]
-    assert table(run.stderr, "range")[3][1:4] == ["96", "4.32 ms", "45.0 us"]
+    assert table(run.stderr, "range")[3][1:4] == ["160", "7.20 ms", "45.0 us"]
     assert "--unfold" in run.stderr
 
     report = run.report()
     layers, mlp, attn = report["folded_ranges"]
     assert (layers["path"], mlp["path"]) == ("token/layer{0..31}", "token/layer{0..31}/mlp")
-    assert (layers["member_count"], layers["count"], layers["gpu_time_ns"]) == (32, 96, 96 * 75_000)
+    assert (layers["member_count"], layers["count"], layers["gpu_time_ns"]) == (32, 160, 12e6)
     assert [row["folded_parent"] for row in (layers, mlp, attn)] == [None, 0, 0]
     assert report["ranges"][attn["parent"]]["path"] == "token"
     assert [(k["name"], k["count"]) for k in mlp["kernels"]] == [
-        ("nvjet_up", 96),
-        ("silu_kernel", 96),
+        ("nvjet_up", 160),
+        ("silu_kernel", 160),
     ]
 
     assert len(report["ranges"]) == 1 + 32 * 3
@@ -83,7 +84,7 @@ def test_a_layer_that_stands_out_keeps_its_row(machine):
 def test_roots_whose_parents_are_filtered_out_fold_by_their_paths(machine):
     report = model(machine).report("--ranges", "attn")
     (row,) = report["folded_ranges"]
-    assert (row["path"], row["name"], row["count"]) == ("token/layer{0..31}/attn", "attn", 96)
+    assert (row["path"], row["name"], row["count"]) == ("token/layer{0..31}/attn", "attn", 160)
 
 
 FOLDS = {
