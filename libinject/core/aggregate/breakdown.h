@@ -130,6 +130,11 @@ static inline uint64_t breakdown_next_end_ns(const struct breakdown *breakdown) 
     return breakdown->running.count ? breakdown->running.items->end_ns : UINT64_MAX;
 }
 
+/* How many of the host's edges and spans are being kept. */
+static inline size_t breakdown_count_ahead(const struct breakdown *breakdown) {
+    return breakdown->edges.count - breakdown->next_edge + breakdown->spans.spans.count;
+}
+
 /* Writes the costs since the last call, and returns the time that overhead took besides. */
 uint64_t breakdown_take_costs(struct breakdown *breakdown, uint64_t *costs_ns);
 

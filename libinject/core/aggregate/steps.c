@@ -6,6 +6,7 @@
 
 #define MAX_PENDING_STEPS 500000
 #define MAX_HELD_STEPS 1024
+#define MOST_LEFT_AHEAD 4096
 /* A last step with less than this share of the previous one's GPU work was cut short. */
 #define WHOLE_STEP_SHARE 0.8
 
@@ -234,14 +235,22 @@ ALWAYS_INLINE bool cross_boundary(struct steps *steps, uint64_t until_ns) {
     return cross_end(steps, step, until_ns);
 }
 
-void steps_sweep(struct steps *steps, uint64_t until_ns) {
+static void cross_boundaries(struct steps *steps, uint64_t until_ns) {
     while (steps_pending_count(steps) && cross_boundary(steps, until_ns))
         continue;
+}
+
+void steps_sweep(struct steps *steps, uint64_t until_ns) {
+    cross_boundaries(steps, until_ns);
     breakdown_sweep(&steps->breakdown, until_ns);
 }
 
+/* That gpuprof held a thread up is known only afterwards, and watermarks do not wait for it. So
+ * the sweep stays at the latest work or boundary, unless the host goes on doing much without. */
 void steps_advance(struct steps *steps, uint64_t watermark_ns) {
-    steps_sweep(steps, watermark_ns);
+    cross_boundaries(steps, watermark_ns);
+    if (breakdown_count_ahead(&steps->breakdown) > MOST_LEFT_AHEAD)
+        breakdown_sweep(&steps->breakdown, watermark_ns);
     breakdown_tidy(&steps->breakdown);
 
     if (steps->front >= steps->pending.count / 2) {
@@ -252,6 +261,7 @@ void steps_advance(struct steps *steps, uint64_t watermark_ns) {
 
 static void force_advance(struct steps *steps, uint64_t until_ns) {
     steps->forced_ns = until_ns;
+    steps_sweep(steps, until_ns);
     steps_advance(steps, until_ns);
 }
 

@@ -6,7 +6,7 @@ import re
 import pytest
 import recording
 import traces
-from fake_machine import word
+from fake_machine import STOP, word
 from harness import Report
 from traces import call, kernel, launch, operator, span
 
@@ -216,6 +216,28 @@ def test_a_call_that_outlasts_rounds_of_the_worker_is_all_runtime(machine, idle,
         for row, call_ns in zip(steps, long_ns, strict=True):
             assert row["time_ns"]["runtime"] >= call_ns
         assert [row["count"] for row in report["calls"] if row["name"] == name] == [len(calls)]
+
+
+@pytest.mark.parametrize("step", ["step", None])
+@pytest.mark.parametrize(
+    ("cause", "counters", "env"),
+    [
+        ("init device=1", None, {"FAKE_ENABLE_MS": 500, "FAKE_DEVICES": 2}),
+        (STOP, "off", {"FAKE_FLUSH_MS": 500}),
+    ],
+    ids=["set-up", "saving"],
+)
+def test_a_stall_that_outlasts_rounds_of_the_worker_is_in_no_step(
+    machine, cause, counters, env, step
+):
+    work = "launch k us=100 ; sync"
+    script = f"init ; push step ; {work} ; {cause} ; {work} ; pop"
+    run = machine.profile(script, env, counters=counters, step=step)
+    for report in run.report(), run.live_report():
+        overview = report["overview"]
+        assert overview["stalled_ns"] > 4.9e8
+        wall_ns = report.range("step")["wall_time_ns"]
+        assert overview["mean_step_ns"]["total"] == pytest.approx(wall_ns, abs=2e6)
 
 
 def test_a_gap_is_put_down_to_another_threads_wait_before_that_returns(machine):
