@@ -107,13 +107,30 @@ static void hold_step(struct steps *steps, const struct held_step *step, uint64_
         keep_held(steps, held->rows.count);
 }
 
+/* Until the first kernel, the process seemed to be one that computes on the host. */
+static void forget_host_computing(struct steps *steps) {
+    step_totals_forget_computing(totals_of(steps), &profile_of(steps)->steps);
+    step_totals_forget_computing(&steps->found.totals, &steps->found.table);
+    costs_forget_computing(steps->found.row.costs_ns);
+    VECTOR_FOR_EACH (held, &steps->held.rows)
+        costs_forget_computing(held->row.costs_ns);
+}
+
+/* As breakdown_take_costs. */
+static uint64_t take_costs(struct steps *steps, uint64_t *costs_ns) {
+    if (steps->breakdown.has_kernels && !steps->had_kernels)
+        forget_host_computing(steps);
+    steps->had_kernels = steps->breakdown.has_kernels;
+    return breakdown_take_costs(&steps->breakdown, costs_ns);
+}
+
 static void end_step(struct steps *steps, const struct pending_step *step) {
     struct step_row row = {
         .number = step->number,
         .count = 1,
         .start_ns = since_process_began(steps, steps->front_start_ns),
     };
-    uint64_t overhead_ns = breakdown_take_costs(&steps->breakdown, row.costs_ns);
+    uint64_t overhead_ns = take_costs(steps, row.costs_ns);
     row.longest_ns = row.costs_ns[COST_TOTAL];
     steps->has_ended_one = true;
 
@@ -139,7 +156,7 @@ static void extend_whole_run(struct steps *steps, const struct pending_step *win
     totals->counts[STEP_KEPT] = 1;
 
     uint64_t costs_ns[COST_COUNT];
-    uint64_t overhead_ns = breakdown_take_costs(&steps->breakdown, costs_ns);
+    uint64_t overhead_ns = take_costs(steps, costs_ns);
     totals->overhead_ns += overhead_ns;
     costs_add(totals->costs_ns, costs_ns);
     breakdown_take_period(&steps->breakdown, &steps->held.first);
@@ -188,7 +205,7 @@ static bool cross_start(struct steps *steps, const struct pending_step *step, ui
         return true;
 
     uint64_t dropped_ns[COST_COUNT];
-    breakdown_take_costs(&steps->breakdown, dropped_ns);
+    take_costs(steps, dropped_ns);
     if (!steps->has_ended_one || step->follows_disturbance)
         breakdown_drop_period(&steps->breakdown);
     return true;

@@ -72,6 +72,7 @@ struct steps {
     bool is_inside_front;
     uint64_t front_start_ns;
     bool has_ended_one;
+    bool had_kernels; /* as costs were last taken */
     uint64_t previous_work_count;
     struct held_steps held;
 

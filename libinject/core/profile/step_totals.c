@@ -87,3 +87,15 @@ void device_use_add(struct device_use *use, const struct device_use *other) {
     for (size_t i = 0; i < IDLE_GAPS_KEPT && other->gaps[i].duration_ns; i++)
         device_use_add_gap(use, &other->gaps[i]);
 }
+
+void costs_forget_computing(uint64_t *costs_ns) {
+    costs_ns[COST_COMPUTING] = 0;
+    costs_ns[COST_OVERLAP] = 0;
+}
+
+void step_totals_forget_computing(struct step_totals *totals, struct step_table *table) {
+    costs_forget_computing(totals->costs_ns);
+    costs_forget_computing(totals->unslowed_costs_ns);
+    VECTOR_FOR_EACH (row, &table->rows)
+        costs_forget_computing(row->costs_ns);
+}

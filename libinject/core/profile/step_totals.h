@@ -97,6 +97,10 @@ struct step_totals {
     uint64_t unslowed_costs_ns[COST_COUNT];
 };
 
+/* These set the time of computing to 0, and so that of its overlap with communication. */
+void costs_forget_computing(uint64_t *costs_ns);
+void step_totals_forget_computing(struct step_totals *totals, struct step_table *table);
+
 struct idle_gap {
     uint64_t start_ns; /* on the process's clock */
     uint64_t duration_ns;

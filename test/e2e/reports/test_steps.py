@@ -240,6 +240,17 @@ def test_a_stall_that_outlasts_rounds_of_the_worker_is_in_no_step(
         assert overview["mean_step_ns"]["total"] == pytest.approx(wall_ns, abs=2e6)
 
 
+@pytest.mark.parametrize("step", ["step", None])
+def test_the_host_does_not_compute_before_a_late_first_kernel(machine, step):
+    prepare = "push step ; push prepare ; sleep 150 ; pop ; pop"
+    script = f"init ; repeat 3 ; {prepare} ; done ; push step ; launch k us=100 ; sync ; pop"
+    run = machine.profile(script, step=step)
+    for report in run.report(), run.live_report():
+        overview = report["overview"]
+        assert overview["mean_overlap_ns"]["computation"] == overview["mean_step_ns"]["kernel"] > 0
+        assert sum(row["overlap_ns"]["computation"] for row in overview["steps"]) == 100_000
+
+
 def test_a_gap_is_put_down_to_another_threads_wait_before_that_returns(machine):
     waiter = "thread waiter ; init ; host_function 1500 stream=1 ; sync stream=1 ; done"
     work = "launch k us=100 stream=2 ; sync stream=2"
