@@ -290,6 +290,15 @@ static void learn_from_launch(struct tracing_switch *tracing, const struct launc
     pthread_mutex_unlock(&tracing->mutex);
 }
 
+/* A closing launch that fails protects nothing, so the graph needs another. */
+static void undo_closing_launch(struct tracing_switch *tracing, const struct launch_site *site) {
+    pthread_mutex_lock(&tracing->mutex);
+    struct graph_model *graph = launch_models_graph(&tracing->models, site->graph);
+    if (graph)
+        graph->traced_ns = clock_now_ns();
+    pthread_mutex_unlock(&tracing->mutex);
+}
+
 /* The launch stops being in progress before it asks for the lock, whose holder may wait for that.
  */
 void tracing_switch_exit(struct tracing_switch *tracing, const struct launch_site *site,
@@ -301,6 +310,8 @@ void tracing_switch_exit(struct tracing_switch *tracing, const struct launch_sit
     bool can_teach = was_recorded && !(site->call_flags & CALL_UNTRACED) && !site->measured;
     if (!can_teach || (!site->graph && site->model.novelty == LAUNCH_KNOWN)) {
         tracing->gate.launches_in_progress--;
+        if (UNLIKELY(!was_recorded) && site->graph && site->call_flags & CALL_SLOWED)
+            undo_closing_launch(tracing, site);
         return;
     }
 

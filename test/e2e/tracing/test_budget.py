@@ -27,7 +27,16 @@ def test_past_the_budget_tracing_stops_and_no_launch_gets_anothers_end(machine):
 def test_the_script_that_other_tests_start_with_spends_the_budget(machine):
     run = machine.profile(SPEND, overhead="0%")
     node = run.report().kernel("node")
-    assert changes(run) == [0] and node["count"] == 10_000 and node["traced_count"] < 5000
+    assert changes(run) == [0] and (node["count"], node["traced_count"]) == (10_000, 1000)
+
+
+def test_a_closing_launch_that_fails_is_made_up_for_by_the_next(machine):
+    """The slow flush leaves the traced launch's records where a later launch can spoil them."""
+    script = f"""{BIG_GRAPH} ; graph ; sync ; sleep 7 ; repeat 500 ; graph fails=1 ; done
+        sleep 7 ; graph ; graph ; sync"""
+    report = machine.profile(script, {"FAKE_FLUSH_MS": 500}, overhead="0%").report()
+    node = report.kernel("node")
+    assert (node["count"], node["untimed_count"], node["gpu_time_ns"]) == (3000, 0, 300_000)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +157,7 @@ def test_threads_that_launch_at_once_lose_nothing(machine):
     launcher = (
         "thread {0} ; repeat 30 ; launch k ns=200 times=1000 stream={0} ; sleep 1 ; done ; done"
     )
-    script = " ; ".join([SPEND, *map(launcher.format, (1, 2, 3)), "join ; sync"])
+    script = " ; ".join([MANY_GRAPHS, *map(launcher.format, (1, 2, 3)), "join ; sync"])
     report = machine.profile(script, overhead="5%").report()
     assert (report.kernel("k")["count"], report.kernel("k")["untimed_count"]) == (90_000, 0)
     assert not report["warnings"]
@@ -157,7 +166,7 @@ def test_threads_that_launch_at_once_lose_nothing(machine):
 @too_big_for_tsan
 def test_windows_come_again_and_bursts_lie_in_them(machine):
     token = "push token ; graph ; launch head us=500 sm=20 dram=70 ; sync ; pop"
-    script = f"{SPEND} ; repeat 1500 ; {token} ; done"
+    script = f"{MANY_GRAPHS} ; repeat 1500 ; {token} ; done"
     run = machine.profile(script, counters="sample", overhead="10%")
     head = run.report().kernel("head")
     assert changes(run).count(1) >= 3 and head["traced_count"] < head["count"] == 1500
