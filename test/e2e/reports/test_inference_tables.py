@@ -27,7 +27,7 @@ def layer(name, mlp_us=40):
 def model(machine, slow_layer=None):
     """The first token loads the kernels. With five, one more delay does not move a median."""
     layers = " ; ".join(layer(f"layer{n}", 80 if n == slow_layer else 40) for n in range(32))
-    return machine.profile(f"init ; repeat 5 ; push token ; {layers} ; pop ; sync ; done")
+    return machine.profile(f"init ; repeat 5 ; push token ; {layers} ; pop ; done ; sync")
 
 
 def table(text, heading):
