@@ -172,8 +172,8 @@ static struct evidence_of_work gather_evidence(struct hang_watch *watch, struct 
     };
     if (evidence.blocked.start_ns + EVIDENCE_AGE_NS > now_ns)
         evidence.blocked = (struct call_in_progress){0};
-    evidence.is_load_overdue = evidence.blocked.may_load_code &&
-                               evidence.blocked.start_ns + LONGEST_USUAL_LOAD_NS <= now_ns;
+    evidence.is_usual_load = evidence.blocked.may_load_code &&
+                             evidence.blocked.start_ns + LONGEST_USUAL_LOAD_NS > now_ns;
 
     evidence.flushed_ns = activity_last_withheld_ns(activity, EVIDENCE_AGE_NS);
     return evidence;
@@ -209,8 +209,7 @@ static void look(struct hang_watch *watch, struct activity *activity, uint64_t n
     watch->situation = suspects.situation;
 
     /* A flush that does not return says nothing of the time since it began. */
-    bool is_usual_load = evidence.blocked.may_load_code && !evidence.is_load_overdue;
-    bool still_waits = suspects.has_blocked && !is_usual_load;
+    bool still_waits = suspects.has_blocked && !evidence.is_usual_load;
     uint64_t known_ns = still_waits ? now_ns : evidence.flushed_ns;
     uint64_t due_ns = watch->since_ns + WATCH_NS + USUAL_TIME_FACTOR * suspects.usual_ns;
     if (watch->is_reporting)

@@ -129,7 +129,7 @@ static void blame_blocked_call(const struct ledger *ledger, const struct evidenc
         return;
 
     /* Until it is overdue, a launch that may be loading only bears out other evidence. */
-    if (call->may_load_code && !evidence->is_load_overdue && !suspects->begun_ns)
+    if (evidence->is_usual_load && !suspects->begun_ns)
         return;
 
     size_t count = count_launches_before(ledger, call->start_ns);

@@ -24,7 +24,7 @@ struct evidence_of_work {
     uint64_t flushed_ns; /* when a flush began that left an old buffer behind, or 0 */
     const struct withheld *withheld;
     struct call_in_progress blocked; /* its start is 0 if there is none */
-    bool is_load_overdue;            /* it may load code, but has outlasted LONGEST_USUAL_LOAD_NS */
+    bool is_usual_load;              /* it may load code, and is within LONGEST_USUAL_LOAD_NS */
     bool is_recording;               /* so that every launch is on record */
 };
 
